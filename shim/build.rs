@@ -1,0 +1,5 @@
+fn main() {
+    println!("cargo::rustc-check-cfg=cfg(cuguard_own_unwinder)");
+    // Other libraries hold our addresses, so we must outlive any dlclose.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
+}

@@ -1,0 +1,72 @@
+//! How the process started. It is noted under the loader's lock, so nothing here allocates until asked later.
+
+use std::{
+    ffi::{CStr, OsStr, c_int},
+    os::unix::ffi::OsStrExt,
+    path::PathBuf,
+    sync::OnceLock,
+};
+
+use cuguard_core::settings::means_off;
+
+struct Start {
+    pid: u32,
+    stderr: Option<libc::stat>,
+}
+
+static START: OnceLock<Start> = OnceLock::new();
+static FOLDER: OnceLock<[u8; libc::PATH_MAX as usize]> = OnceLock::new();
+
+pub fn note() {
+    _ = START.set(Start { pid: std::process::id(), stderr: status_of(libc::STDERR_FILENO) });
+    let is_relative = |name| variable(name).is_some_and(|value| !value.to_bytes().starts_with(b"/"));
+    if [c"CUGUARD_JOURNAL", c"CUGUARD_CACHE", c"CUGUARD_TOOLKITS"].into_iter().any(is_relative) {
+        note_folder();
+    }
+}
+
+#[inline(never)]
+fn note_folder() {
+    let mut folder = [0; libc::PATH_MAX as usize];
+    // SAFETY: the buffer has this length.
+    if !unsafe { libc::getcwd(folder.as_mut_ptr().cast(), folder.len()) }.is_null() {
+        _ = FOLDER.set(folder);
+    }
+}
+
+/// The first working directory, where a setting needs it.
+pub fn folder() -> Option<PathBuf> {
+    Some(OsStr::from_bytes(CStr::from_bytes_until_nul(FOLDER.get()?).ok()?.to_bytes()).into())
+}
+
+pub fn is_original_process() -> bool {
+    START.get().is_some_and(|start| start.pid == std::process::id())
+}
+
+pub fn stderr() -> Option<&'static libc::stat> {
+    START.get()?.stderr.as_ref()
+}
+
+pub fn status_of(descriptor: c_int) -> Option<libc::stat> {
+    // SAFETY: all zeroes is a valid `stat`, which on 64-bit Linux is the kernel's own structure.
+    unsafe {
+        let mut status: libc::stat = std::mem::zeroed();
+        (libc::syscall(libc::SYS_fstat, descriptor, &raw mut status) == 0).then_some(status)
+    }
+}
+
+/// Setuid, setgid or with file capabilities: the environment then comes from someone with fewer rights.
+pub fn is_privileged() -> bool {
+    // SAFETY: no precondition.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+fn variable(name: &CStr) -> Option<&CStr> {
+    // SAFETY: `getenv` gives null or a C string, which we read at once.
+    unsafe { libc::getenv(name.as_ptr()).as_ref().map(|value| CStr::from_ptr(value)) }
+        .filter(|_| !is_privileged())
+}
+
+pub fn is_off() -> bool {
+    variable(c"CUGUARD_MODE").is_some_and(|value| value.to_str().is_ok_and(means_off))
+}

@@ -1,0 +1,261 @@
+//! Reads the dynamic symbols and relocations of a loaded 64-bit ELF object. It allocates nothing, and
+//! trusts nothing that it reads.
+
+const DT_PLTRELSZ: u64 = 2;
+const DT_HASH: u64 = 4;
+const DT_STRTAB: u64 = 5;
+const DT_SYMTAB: u64 = 6;
+const DT_RELA: u64 = 7;
+const DT_RELASZ: u64 = 8;
+const DT_SONAME: u64 = 14;
+const DT_JMPREL: u64 = 23;
+const DT_GNU_HASH: u64 = 0x6fff_fef5;
+const DT_RELACOUNT: u64 = 0x6fff_fff9;
+const STT_FUNC: u8 = 2;
+/// A symbol and a relocation have the same size.
+const ENTRY: usize = 24;
+/// The absolute, `GLOB_DAT` and `JUMP_SLOT` relocations: those that store a symbol's address in a word.
+const ADDRESS_RELOCATIONS: [u32; 3] =
+    if cfg!(target_arch = "aarch64") { [257, 1025, 1026] } else { [1, 6, 7] };
+
+pub trait Memory {
+    /// None unless the whole range belongs to the object.
+    fn bytes(&self, address: usize, length: usize) -> Option<&[u8]>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Definition {
+    pub address: usize,
+    /// Where the symbol table keeps the function's offset from the base.
+    pub value_at: usize,
+}
+
+/// A word that the loader fills with a symbol's address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Binding {
+    pub word_at: usize,
+    symbol: usize,
+}
+
+pub struct Dynamic<'a, M> {
+    memory: &'a M,
+    base: usize,
+    symbols: usize,
+    strings: usize,
+    soname: usize,
+    hash: usize,
+    gnu_hash: usize,
+    /// Each as an address and a length.
+    relocations: [(usize, usize); 2],
+}
+
+fn word(bytes: &[u8]) -> usize {
+    bytes.first_chunk().map_or(0, |chunk| usize::from_ne_bytes(*chunk))
+}
+
+impl<'a, M: Memory> Dynamic<'a, M> {
+    pub fn read(memory: &'a M, base: usize, section: &[u8]) -> Self {
+        let mut dynamic = Self {
+            memory,
+            base,
+            symbols: 0,
+            strings: 0,
+            soname: 0,
+            hash: 0,
+            gnu_hash: 0,
+            relocations: [(0, 0); 2],
+        };
+        let mut relative_count = 0;
+        for entry in section.chunks_exact(16).take_while(|entry| word(entry) != 0) {
+            let value = word(&entry[8..]);
+            // The loader adds the base in place, except where the section is read-only.
+            let address = if value < base { value.wrapping_add(base) } else { value };
+            match word(entry) as u64 {
+                DT_SYMTAB => dynamic.symbols = address,
+                DT_STRTAB => dynamic.strings = address,
+                DT_SONAME => dynamic.soname = value,
+                DT_HASH => dynamic.hash = address,
+                DT_GNU_HASH => dynamic.gnu_hash = address,
+                DT_RELA => dynamic.relocations[0].0 = address,
+                DT_RELASZ => dynamic.relocations[0].1 = value,
+                DT_JMPREL => dynamic.relocations[1].0 = address,
+                DT_PLTRELSZ => dynamic.relocations[1].1 = value,
+                DT_RELACOUNT => relative_count = value,
+                _ => {}
+            }
+        }
+        // Relative relocations come first, name no symbol, and can be millions.
+        let (address, length) = dynamic.relocations[0];
+        let skipped = relative_count.saturating_mul(ENTRY).min(length);
+        dynamic.relocations[0] = (address.wrapping_add(skipped), length - skipped);
+        dynamic
+    }
+
+    fn u32_at(&self, table: usize, index: usize) -> Option<usize> {
+        let bytes = self.memory.bytes(table.checked_add(index.checked_mul(4)?)?, 4)?;
+        Some(u32::from_ne_bytes(*bytes.first_chunk()?) as usize)
+    }
+
+    fn string_is(&self, offset: usize, name: &str) -> bool {
+        let text = self.memory.bytes(self.strings.wrapping_add(offset), name.len() + 1);
+        text.and_then(|text| text.strip_suffix(b"\0")) == Some(name.as_bytes())
+    }
+
+    /// By the name inside it, which is the one that the loader goes by.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.string_is(self.soname, name)
+    }
+
+    fn symbol_named(&self, index: usize, name: &str) -> Option<(usize, &'a [u8])> {
+        let at = self.symbols.checked_add(index.checked_mul(ENTRY)?)?;
+        self.string_is(self.u32_at(at, 0)?, name).then_some((at, self.memory.bytes(at, ENTRY)?))
+    }
+
+    /// The indexes of the symbols that share the name's bucket.
+    fn bucket(&self, name: &str) -> Option<impl Iterator<Item = usize>> {
+        let gnu = self.gnu_hash != 0;
+        let (first, chains, limit) = if gnu {
+            let hash =
+                name.bytes().fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+            let [buckets, hashed_from, bloom_words] =
+                [0, 1, 2].map(|field| self.u32_at(self.gnu_hash, field));
+            let buckets_at = 4 + 2 * bloom_words?;
+            let first = self.u32_at(self.gnu_hash, buckets_at + (hash as usize).checked_rem(buckets?)?)?;
+            (first, (buckets_at + buckets?).wrapping_sub(hashed_from?), usize::MAX)
+        } else {
+            let hash = name.bytes().fold(0u32, |hash, byte| {
+                let hash = (hash << 4).wrapping_add(byte.into());
+                (hash ^ ((hash >> 24) & 0xf0)) & 0x0fff_ffff
+            });
+            let (buckets, symbols) = (self.u32_at(self.hash, 0)?, self.u32_at(self.hash, 1)?);
+            self.u32_at(self.hash, 1 + buckets + symbols)?;
+            (self.u32_at(self.hash, 2 + (hash as usize).checked_rem(buckets)?)?, 2 + buckets, symbols)
+        };
+        let next = move |&index: &usize| match gnu {
+            true => (self.u32_at(self.gnu_hash, chains.wrapping_add(index))? & 1 == 0).then_some(index + 1),
+            false => self.u32_at(self.hash, chains + index),
+        };
+        Some(std::iter::successors(Some(first), next).take_while(|&index| index != 0).take(limit))
+    }
+
+    /// One for each version of the function.
+    pub fn definitions<'s>(&'s self, name: &'s str) -> impl Iterator<Item = Definition> + 's {
+        self.bucket(name).into_iter().flatten().filter_map(move |index| {
+            let (at, symbol) = self.symbol_named(index, name)?;
+            let is_defined_function = symbol[4] & 0xf == STT_FUNC && symbol[6..8] != [0, 0];
+            is_defined_function
+                .then(|| Definition { address: self.base.wrapping_add(word(&symbol[8..])), value_at: at + 8 })
+        })
+    }
+
+    pub fn function(&self, name: &str) -> Option<usize> {
+        self.definitions(name).next().map(|definition| definition.address)
+    }
+
+    pub fn bindings(&self) -> impl Iterator<Item = Binding> {
+        let tables =
+            self.relocations.iter().filter_map(|&(address, length)| self.memory.bytes(address, length));
+        tables.flat_map(|table| table.chunks_exact(ENTRY)).filter_map(|entry| {
+            let info = word(&entry[8..]);
+            ADDRESS_RELOCATIONS
+                .contains(&(info as u32))
+                .then(|| Binding { word_at: self.base.wrapping_add(word(entry)), symbol: info >> 32 })
+        })
+    }
+
+    pub fn is_to(&self, binding: Binding, name: &str) -> bool {
+        self.symbol_named(binding.symbol, name).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    const BASE: usize = 0x10_0000;
+
+    impl Memory for Vec<u8> {
+        fn bytes(&self, address: usize, length: usize) -> Option<&[u8]> {
+            self.get(address.checked_sub(BASE)?..)?.get(..length)
+        }
+    }
+
+    /// An object that defines and binds each name, with all of them in one bucket, and its dynamic section.
+    fn object(names: &[String], gnu: bool) -> (Vec<u8>, Vec<u8>) {
+        let count = names.len() as u32;
+        let hash: Vec<u32> = match gnu {
+            true => [1, 1, 0, 0, 1]
+                .into_iter()
+                .chain((1..=count).map(|index| u32::from(index == count)))
+                .collect(),
+            false => [1, count + 1, 1, 0]
+                .into_iter()
+                .chain((1..=count).map(|index| (index + 1) % (count + 1)))
+                .collect(),
+        };
+        let (mut symbols, mut strings, mut relocations) = (vec![0; ENTRY], vec![0], vec![]);
+        for (index, name) in (1u64..).zip(names) {
+            symbols.extend(
+                [
+                    &(strings.len() as u32).to_ne_bytes()[..],
+                    &[STT_FUNC, 0, 1, 0],
+                    &(index * 16).to_ne_bytes(),
+                    &[0; 8],
+                ]
+                .concat(),
+            );
+            relocations.extend(
+                [index * 8, (index << 32) | u64::from(ADDRESS_RELOCATIONS[1]), 0]
+                    .map(u64::to_ne_bytes)
+                    .concat(),
+            );
+            strings.extend(name.bytes().chain([0]));
+        }
+        let (mut memory, mut section) =
+            (vec![0; 8], [DT_RELASZ, relocations.len() as u64].map(u64::to_ne_bytes).concat());
+        let hash = hash.into_iter().flat_map(u32::to_ne_bytes).collect();
+        for (tag, table) in [
+            (if gnu { DT_GNU_HASH } else { DT_HASH }, hash),
+            (DT_STRTAB, strings),
+            (DT_SYMTAB, symbols),
+            (DT_RELA, relocations),
+        ] {
+            section.extend([tag, memory.len() as u64].map(u64::to_ne_bytes).concat());
+            memory.extend(table);
+        }
+        (memory, section)
+    }
+
+    fn names() -> impl Strategy<Value = Vec<String>> {
+        prop::collection::btree_set("[a-c]{1,4}", 1..12).prop_map(Vec::from_iter)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn each_name_and_no_other_is_found(names in names(), gnu: bool) {
+            let (memory, section) = object(&names, gnu);
+            let dynamic = Dynamic::read(&memory, BASE, &section);
+            for (index, name) in (1..).zip(&names) {
+                prop_assert_eq!(dynamic.function(name), Some(BASE + index * 16));
+                let bound: Vec<_> = dynamic.bindings().filter(|binding| dynamic.is_to(*binding, name)).map(|binding| binding.word_at).collect();
+                prop_assert_eq!(bound, [BASE + index * 8]);
+            }
+            prop_assert_eq!(dynamic.function("d"), None);
+        }
+
+        #[test]
+        fn damage_never_leads_outside_the_object(names in names(), gnu: bool, damage: Vec<(prop::sample::Index, u8, bool)>) {
+            let (mut memory, mut section) = object(&names, gnu);
+            for (at, byte, in_section) in damage {
+                *at.get_mut(if in_section { &mut section } else { &mut memory }) = byte;
+            }
+            for definition in Dynamic::read(&memory, BASE, &section).definitions(&names[0]) {
+                prop_assert!(memory.bytes(definition.value_at, 8).is_some());
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! One cached compile, as bytes: a magic line, a checksum, and then parts that each start with their length.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::inputs::Inputs;
+use crate::finding::Finding;
+
+const MAGIC: &[u8] = b"cuguard cache 1\n";
+
+/// All that a caller can read from a compiled program.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outputs {
+    /// Without its NUL.
+    pub log: Vec<u8>,
+    /// By the name of the function that returns each, exactly as it does.
+    pub images: BTreeMap<String, Vec<u8>>,
+    /// One for each name expression, with its NUL.
+    pub lowered_names: Vec<Vec<u8>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Summary {
+    pub program: String,
+    pub duration_ms: f64,
+    pub first_result: i32,
+    pub findings: Vec<Finding>,
+    pub ptx_as_cubin: bool,
+    pub surroundings: Option<String>,
+    pub inputs: Inputs,
+}
+
+pub struct Entry {
+    pub summary: Summary,
+    pub outputs: Outputs,
+    pub first_log: Vec<u8>,
+}
+
+impl Entry {
+    pub fn encode(&self) -> Option<Vec<u8>> {
+        let outputs = &self.outputs;
+        let head = serde_json::to_vec(&(&self.summary, outputs.images.keys().collect::<Vec<_>>())).ok()?;
+        let mut body = vec![];
+        for part in [&head, &self.first_log, &outputs.log]
+            .into_iter()
+            .chain(outputs.images.values())
+            .chain(&outputs.lowered_names)
+        {
+            body.extend((part.len() as u64).to_le_bytes());
+            body.extend(part);
+        }
+        Some([MAGIC, blake3::hash(&body).as_bytes(), &body].concat())
+    }
+
+    /// None for anything damaged.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let (checksum, mut body) = bytes.strip_prefix(MAGIC)?.split_first_chunk::<32>()?;
+        if blake3::hash(body) != *checksum {
+            return None;
+        }
+        let mut parts = std::iter::from_fn(|| {
+            let (length, rest) = body.split_first_chunk()?;
+            let (part, rest) = rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+            body = rest;
+            Some(part.to_vec())
+        });
+        let (summary, image_names): (Summary, Vec<String>) = serde_json::from_slice(&parts.next()?).ok()?;
+        let (first_log, log) = (parts.next()?, parts.next()?);
+        let images =
+            image_names.into_iter().map(|name| Some((name, parts.next()?))).collect::<Option<_>>()?;
+        Some(Self { summary, first_log, outputs: Outputs { log, images, lowered_names: parts.collect() } })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn entry(outputs: Outputs) -> Entry {
+        let summary = r#"{"program": "k.cu", "duration_ms": 1, "first_result": 0, "findings": [], "ptx_as_cubin": false,
+            "inputs": {"found": [], "distinct_files": 0, "absent": [], "absent_beside_source": [], "looks": []}}"#;
+        Entry { summary: serde_json::from_str(summary).unwrap(), outputs, first_log: b"first".into() }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn an_entry_comes_back_whole_or_not_at_all(log: Vec<u8>, image: Vec<u8>, name: Vec<u8>, at: prop::sample::Index, flip in 1u8..) {
+            let outputs = Outputs { log, images: [("nvrtcGetPTX".into(), image)].into(), lowered_names: vec![name] };
+            let mut bytes = entry(outputs.clone()).encode().unwrap();
+            prop_assert_eq!(Entry::decode(&bytes).unwrap().outputs, outputs);
+            let at = at.index(bytes.len());
+            prop_assert!(Entry::decode(&bytes[..at]).is_none());
+            bytes[at] ^= flip;
+            prop_assert!(Entry::decode(&bytes).is_none());
+        }
+    }
+}

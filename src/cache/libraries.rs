@@ -1,0 +1,69 @@
+//! The content of NVRTC and its builtins. Hashing 100 MB takes longer than a compile, so it is done
+//! once for each state of a file.
+
+use std::{
+    fs::File,
+    io::{self, BufReader},
+    path::{Path, PathBuf},
+    sync::Mutex,
+};
+
+use super::{Obstacle, store::Store};
+use crate::{compiler::CompilerInfo, disk::Stamp, pipeline::Nvrtc, watch::is_settled};
+
+/// Also returns each file that NVRTC could take its builtins from.
+pub(super) fn digest(
+    store: &Store,
+    nvrtc: &impl Nvrtc,
+    compiler: &CompilerInfo,
+) -> Result<(blake3::Hash, Vec<PathBuf>), Obstacle> {
+    const REPLACED: &str = "NVRTC's file has changed since it was loaded";
+    let (path, stamp) = compiler.path.as_ref().zip(nvrtc.loaded_stamp()).ok_or(REPLACED)?;
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(of_file(store, path, stamp).ok_or(REPLACED)?.as_bytes());
+    let builtins = nvrtc.loaded_builtins().map_or_else(|| builtins_in_reach(compiler), |loaded| vec![loaded]);
+    let digests: Option<Vec<_>> =
+        builtins.iter().map(|path| of_file(store, path, Stamp::of(path)?)).collect();
+    let mut digests = digests.ok_or("the builtins library cannot be read")?;
+    digests.dedup();
+    let [digest] = digests[..] else {
+        return Err("it is not certain which builtins library NVRTC will load".into());
+    };
+    Ok((hasher.update(digest.as_bytes()).finalize(), builtins))
+}
+
+fn builtins_in_reach(compiler: &CompilerInfo) -> Vec<PathBuf> {
+    let Some(name) = compiler.builtins_name() else { return vec![] };
+    let search_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let beside =
+        [&compiler.path, &compiler.loaded_as].into_iter().flatten().map(|file| file.with_file_name(&name));
+    let mut files: Vec<_> =
+        beside.chain(std::env::split_paths(&search_path).map(|folder| folder.join(&name))).collect();
+    files.dedup();
+    files.into_iter().filter_map(|file| file.canonicalize().ok()).collect()
+}
+
+fn of_file(store: &Store, path: &Path, stamp: Stamp) -> Option<blake3::Hash> {
+    static KNOWN: Mutex<Vec<(Stamp, blake3::Hash)>> = Mutex::new(vec![]);
+    // Never wait: after a fork the holder may be gone.
+    if let Some(digest) =
+        KNOWN.try_lock().ok().and_then(|known| Some(known.iter().find(|(of, _)| *of == stamp)?.1))
+    {
+        return Some(digest);
+    }
+    let label = blake3::hash(format!("{path:?}{stamp:?}").as_bytes()).to_hex();
+    let digest = store.library_digest(&label[..32]).or_else(|| {
+        let settled = is_settled(&stamp);
+        let mut hasher = blake3::Hasher::new();
+        io::copy(&mut BufReader::with_capacity(1 << 18, File::open(path).ok()?), &mut hasher).ok()?;
+        let digest = (Stamp::of(path)? == stamp).then(|| hasher.finalize())?;
+        if settled {
+            store.remember_library(&label[..32], digest);
+        }
+        Some(digest)
+    })?;
+    if let Ok(mut known) = KNOWN.try_lock() {
+        known.push((stamp, digest));
+    }
+    Some(digest)
+}

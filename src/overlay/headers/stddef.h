@@ -1,0 +1,22 @@
+// Sizes. NVRTC has size_t, ptrdiff_t and NULL built in.
+#ifndef CUGUARD_STDDEF_H
+#define CUGUARD_STDDEF_H
+#include "config.h"
+
+// libcu++ defines offsetof without asking whether it is defined.
+#if CUGUARD_LIBCUDACXX
+#include <cuda/std/cstddef>
+#endif
+
+namespace std {
+using ::ptrdiff_t;
+using ::size_t;
+#if __cplusplus >= 201103L
+typedef decltype(nullptr) nullptr_t;
+#endif
+}
+
+#ifndef offsetof
+#define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
+#endif
+#endif

@@ -1,0 +1,118 @@
+//! What a rule may look at.
+
+use std::{
+    cell::OnceCell,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    compiler::{CompilerInfo, Host},
+    disk::Disk,
+    options::INCLUDE_PATH,
+    request::Request,
+    settings::Settings,
+    toolkit::{self, Toolkit, version::HeadersInUse},
+    version::Version,
+};
+
+/// What stays the same over the attempts of one compile.
+pub struct Scene<'a> {
+    pub compiler: &'a CompilerInfo,
+    pub host: &'a Host,
+    pub settings: &'a Settings,
+    pub disk: &'a Disk,
+    toolkits: OnceCell<Vec<Toolkit>>,
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(compiler: &'a CompilerInfo, host: &'a Host, settings: &'a Settings, disk: &'a Disk) -> Self {
+        Self { compiler, host, settings, disk, toolkits: OnceCell::new() }
+    }
+
+    /// For a log from some other machine, of which this one's toolkits say nothing.
+    pub fn without_toolkits(self) -> Self {
+        Self { toolkits: vec![].into(), ..self }
+    }
+
+    pub fn toolkits(&self) -> &[Toolkit] {
+        self.toolkits.get_or_init(|| toolkit::discover(self.compiler, self.settings, self.disk))
+    }
+
+    /// The toolkits of the compiler's own release.
+    pub fn matching_toolkits(&self) -> impl Iterator<Item = &Toolkit> {
+        self.toolkits()
+            .iter()
+            .filter(|toolkit| toolkit.version.is_some() && toolkit.version == self.compiler.version)
+    }
+
+    /// The best folder that holds `header`: in a matching toolkit, or else in one that came with the
+    /// compiler or that the user named, as long as nothing shows it to be of another major version.
+    pub fn find_header(&self, header: &str) -> Option<&PathBuf> {
+        let acceptable = self.toolkits().iter().filter(|toolkit| match toolkit.version {
+            Some(version) => toolkit.is_beside_compiler() && self.has_compiler_s_major(version),
+            None => toolkit.is_beside_compiler() || toolkit.found_by == "CUGUARD_TOOLKITS",
+        });
+        self.matching_toolkits().chain(acceptable).find_map(|toolkit| toolkit.dir_with(header, self.disk))
+    }
+
+    pub fn has_compiler_s_major(&self, version: Version) -> bool {
+        self.compiler.version.is_some_and(|own| own.major == version.major)
+    }
+}
+
+pub struct IncludeDir {
+    pub entries: Range<usize>,
+    pub path: PathBuf,
+    pub version: Option<Version>,
+}
+
+/// A scene and one request in it.
+pub struct Context<'a> {
+    scene: &'a Scene<'a>,
+    pub request: &'a Request,
+    headers: OnceCell<Option<HeadersInUse>>,
+    include_path: OnceCell<Vec<IncludeDir>>,
+}
+
+impl<'a> std::ops::Deref for Context<'a> {
+    type Target = Scene<'a>;
+
+    fn deref(&self) -> &Scene<'a> {
+        self.scene
+    }
+}
+
+impl<'a> Context<'a> {
+    pub fn new(scene: &'a Scene<'a>, request: &'a Request) -> Self {
+        Self { scene, request, headers: OnceCell::new(), include_path: OnceCell::new() }
+    }
+
+    pub fn headers_in_use(&self) -> Option<&HeadersInUse> {
+        self.headers.get_or_init(|| HeadersInUse::of(self.request, self.disk)).as_ref()
+    }
+
+    /// The folders on the include path that exist, by their real paths.
+    pub fn include_path(&self) -> &[IncludeDir] {
+        self.include_path.get_or_init(|| {
+            let existing = self.request.options.all(INCLUDE_PATH).filter_map(|option| {
+                let path = self.disk.real_path(Path::new(option.value))?;
+                Some(IncludeDir {
+                    version: toolkit::version::of_tree(&path, self.disk),
+                    path,
+                    entries: option.entries,
+                })
+            });
+            existing.collect()
+        })
+    }
+
+    pub fn holds(&self, dir: &IncludeDir, header: &str) -> bool {
+        self.disk.is_file(&dir.path.join(header))
+    }
+
+    /// The folder that would supply `header`.
+    pub fn on_path(&self, header: &str) -> Option<&IncludeDir> {
+        self.include_path().iter().find(|dir| self.holds(dir, header))
+    }
+}

@@ -1,0 +1,53 @@
+use super::{Context, Rule};
+use crate::{
+    compile_log::CompileLog,
+    finding::Lead,
+    overlay::standard::{self, Language},
+    repair::{Edit, Folder, Place},
+    toolkit::CCCL_MARKER,
+};
+
+pub static RULE: Rule = Rule {
+    name: "standard-header",
+    summary: "A standard header that NVRTC lacks",
+    explanation: "NVRTC has no C or C++ library. Yet fixed-width integers, sizes, limits, math constants and type traits mean \
+        on the device exactly what they mean on the host.",
+    repair: Some(
+        "Stand-ins go last on the include path. They forward to libcu++ where it is present, and are otherwise small \
+        headers of the guard's own.",
+    ),
+    after,
+    ..Rule::BASE
+};
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Lead> {
+    let Some((header, language)) =
+        log.missing_header().and_then(|header| Some((header, standard::language_of(header)?)))
+    else {
+        return vec![];
+    };
+    let advice = match standard::libcudacxx_name(header) {
+        Some(name) => format!("under __CUDACC_RTC__, include libcu++'s <cuda/std/{name}> in its place"),
+        None => "put the include behind #ifndef __CUDACC_RTC__: what the device has of it is built in".into(),
+    };
+    let lead = RULE.lead(format!("NVRTC has no standard library, so no <{header}>"), advice);
+    with_stand_ins(context, lead, language == Language::Cxx, Place::Last)
+}
+
+/// With libcu++ first, and then without, since some installs of it are incomplete.
+pub fn with_stand_ins(context: &Context, lead: Lead, with_cxx: bool, place: Place) -> Vec<Lead> {
+    let include =
+        |use_libcudacxx| Edit::Include(Folder::Overlay(standard::overlay(with_cxx, use_libcudacxx)), place);
+    let on_path = context.on_path(CCCL_MARKER).is_some();
+    let elsewhere = (with_cxx && !on_path).then(|| context.find_header(CCCL_MARKER)).flatten();
+    let mut edits = vec![include(true)];
+    edits.extend(elsewhere.map(|dir| Edit::Include(Folder::Existing(dir.clone()), Place::Last)));
+    const OWN: &str = "used the guard's stand-ins for standard headers";
+    if !on_path && elsewhere.is_none() {
+        return vec![lead.repair(OWN, edits)];
+    }
+    vec![
+        lead.clone().repair("forwarded standard headers to libcu++", edits),
+        lead.repair(OWN, vec![include(false)]),
+    ]
+}

@@ -1,0 +1,50 @@
+use std::path::Path;
+
+use super::{Context, IncludeDir, Rule, standard_header};
+use crate::{
+    compile_log::CompileLog,
+    finding::{Evidence, Lead},
+    repair::Place,
+    toolkit::packages::Package,
+};
+
+pub static RULE: Rule = Rule {
+    name: "system-header",
+    summary: "NVRTC was pointed at the host's C or C++ library",
+    explanation: "With `/usr/include` on the path, `<stdint.h>` is found, but it needs the host compiler's own headers and \
+        macros. The failure only moves, to a header like `gnu/stubs-32.h`.",
+    repair: Some(
+        "The stand-ins of `standard-header` go ahead of the host's folders, which stay on the path.",
+    ),
+    after,
+    ..Rule::BASE
+};
+
+const MARKERS: [&str; 5] =
+    ["features.h", "bits/wordsize.h", "bits/stl_algo.h", "bits/c++config.h", "stdarg.h"];
+const TELLTALES: &str = "gnu/stubs*.h bits/*.h sys/cdefs.h";
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Lead> {
+    let is_the_host_s = |dir: &&IncludeDir| MARKERS.iter().any(|marker| context.holds(dir, marker));
+    let dirs: Vec<_> = context.include_path().iter().filter(is_the_host_s).collect();
+    // Debian keeps the toolkit in the same folder.
+    let first_file =
+        log.errors.first().and_then(|error| error.file()).filter(|file| !Package::owns_file(file));
+    let real_file =
+        first_file.filter(|_| !dirs.is_empty()).and_then(|file| context.disk.real_path(Path::new(file)));
+    let failed_there = real_file.is_some_and(|file| dirs.iter().any(|dir| file.starts_with(&dir.path)));
+    let telltale = log.missing_header().is_some_and(|header| crate::text::fits(TELLTALES, header));
+    if !failed_there && !telltale {
+        return vec![];
+    }
+    let folder = dirs.first().map_or("/usr/include".into(), |dir| dir.path.to_string_lossy());
+    let lead = RULE.lead(
+        format!("the host's headers in {folder} are on the include path, and NVRTC cannot compile them"),
+        "take the host's folders off the path, and include libcu++'s headers, such as <cuda/std/cstdint>",
+    );
+    let lead = lead.evidence(if telltale { Evidence::Certain } else { Evidence::Likely });
+    match dirs.first() {
+        Some(dir) => standard_header::with_stand_ins(context, lead, true, Place::Before(dir.entries.start)),
+        None => vec![lead],
+    }
+}

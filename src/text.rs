@@ -1,0 +1,77 @@
+//! Small text tools that several parts share.
+
+use std::borrow::Cow;
+
+/// `text` with its control characters spelled out, so that it cannot drive a terminal or fake a line.
+pub fn one_line(text: &str) -> Cow<'_, str> {
+    escape(text, |_| false)
+}
+
+/// Like [`one_line`], but line breaks and tabs stay.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    escape(text, |c| c == '\n' || c == '\t')
+}
+
+fn escape(text: &str, keep: impl Fn(char) -> bool) -> Cow<'_, str> {
+    let unsafe_char = |c: char| c.is_control() && !keep(c);
+    if !text.contains(unsafe_char) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if unsafe_char(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    Cow::Owned(escaped)
+}
+
+/// The text after the first `open`, up to the next `close`.
+pub fn between<'a>(text: &'a str, open: &str, close: &str) -> Option<&'a str> {
+    Some(text.split_once(open)?.1.split_once(close)?.0)
+}
+
+pub fn contains(haystack: &[u8], needle: &str) -> bool {
+    memchr::memmem::find(haystack, needle.as_bytes()).is_some()
+}
+
+/// Whether `name` fits one of the patterns, which are separated by spaces. Each may hold one `*`.
+pub fn fits(patterns: &str, name: &str) -> bool {
+    patterns.split_ascii_whitespace().any(|pattern| match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => name == pattern,
+    })
+}
+
+pub fn is_identifier_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_'
+}
+
+pub fn identifiers(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|&byte| !is_identifier_byte(byte)).filter(|word| !word.is_empty())
+}
+
+/// The digits that `text` starts with, as a number.
+pub fn leading_number(text: &str) -> Option<u32> {
+    text[..text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len())].parse().ok()
+}
+
+/// What follows the last `/`.
+pub fn base_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_line_breaks_become_text() {
+        assert_eq!(one_line("a\x1b[2J\nb\u{9b}é"), "a\\u{1b}[2J\\nb\\u{9b}é");
+        assert_eq!(printable("a\r\n\tb"), "a\\r\n\tb");
+    }
+
+    #[test]
+    fn a_star_never_lets_both_ends_share_text() {
+        assert!(fits("x cuda_*.h", "cuda_fp16.h"));
+        assert!(!fits("ab*ba", "aba"));
+    }
+}
