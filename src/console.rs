@@ -106,7 +106,7 @@ impl Console {
         {
             text += &self.finding(settings, program, finding);
         }
-        if outcome.status == Status::Failed && settings.shows(Level::Error) {
+        if outcome.status == Status::Failed && settings.shows_failures() {
             text += &self.failure(settings, compiler, program, outcome);
         }
         text

@@ -49,6 +49,7 @@ struct Line<'a> {
     time: &'a str,
     #[serde(flatten)]
     process: &'a Process,
+    thread: i32,
     #[serde(flatten)]
     event: &'a Event<'a>,
 }
@@ -73,10 +74,11 @@ impl Journal {
 
     pub fn append(&mut self, time: SystemTime, event: &Event) -> io::Result<()> {
         let time = humantime::format_rfc3339_micros(time.max(SystemTime::UNIX_EPOCH)).to_string();
+        let thread = rustix::thread::gettid().as_raw_nonzero().get();
         let mut line = Vec::with_capacity(2048);
         serde_json::to_writer(
             &mut line,
-            &Line { format: FORMAT, time: &time, process: &self.process, event },
+            &Line { format: FORMAT, time: &time, process: &self.process, thread, event },
         )?;
         line.push(b'\n');
         let (mut file, mut length) = self.open()?;

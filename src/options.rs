@@ -64,6 +64,18 @@ pub struct Opt<'a> {
     pub entries: Range<usize>,
 }
 
+const PLAIN_FOR_PTXAS: &str = "-O* --opt-level* -v --verbose -w -warn* --warn* -Werror -suppress* --suppress* -dlcm* -dscm* --def-*-cache* \
+    -maxrregcount* --maxrregcount* --register-usage-level* -fmad* --fmad* --allow-expensive-optimizations* --disable-warnings 0 1 2 3";
+
+impl Opt<'_> {
+    /// Other than the headers that it includes.
+    pub fn may_use_files(&self) -> bool {
+        let plain = |flag: &str| flag.is_empty() || crate::text::fits(PLAIN_FOR_PTXAS, flag);
+        self.origin == Origin::NvrtcWithFiles
+            || (self.name == "ptxas-options" && !self.value.split([',', ' ']).all(plain))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Options(pub Vec<String>);
 

@@ -56,7 +56,7 @@ pub fn in_own_folder<T>(settings: &Settings, work: impl Fn(&Path) -> io::Result<
         }
     }
     Err(format!(
-        "there is no private, writable folder for the headers ({}); set XDG_CACHE_HOME to one",
+        "there is no private, writable folder for the guard's files ({}); set XDG_CACHE_HOME to one",
         refusals.join("; ")
     ))
 }

@@ -4,7 +4,7 @@ use std::{ops::Range, path::PathBuf, sync::Arc};
 
 use crate::{
     compiler::Compiler,
-    options::{INCLUDE_PATH, Options, PRE_INCLUDE},
+    options::{Options, PRE_INCLUDE},
     overlay::Overlay,
     private,
     request::{Program, Request},
@@ -63,7 +63,7 @@ impl Repair {
             match edit {
                 Edit::Include(folder, place) => {
                     let at = match *place {
-                        Place::First => list.first(INCLUDE_PATH),
+                        Place::First => 0,
                         Place::Before(entry) => entry,
                         Place::Last => list.end(),
                     };

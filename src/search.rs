@@ -79,6 +79,7 @@ fn first_of_each_rule(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
 struct Link {
     lead: Lead,
     errors: String,
+    refuted: bool,
 }
 
 struct Search<'a> {
@@ -132,6 +133,7 @@ impl Search<'_> {
         let (result, text) = (attempt.result, String::from_utf8_lossy(&attempt.log).into_owned());
         self.chain.push(Link {
             lead: lead.clone(),
+            refuted: false,
             errors: log.errors.iter().flat_map(|error| [error.whole_line, "\n"]).collect(),
         });
         let changes =
@@ -150,17 +152,17 @@ impl Search<'_> {
         over
     }
 
-    /// Whether each repair of the chain was sure, or cleared an error for good.
-    fn is_borne_out(&self, log: &CompileLog) -> bool {
-        self.chain.iter().all(|link| {
-            link.lead.evidence == Evidence::Certain
-                || CompileLog::parse(&link.errors).has_error_gone_from(log)
-        })
+    /// Whether each repair of the chain was sure, or cleared an error that no later log brought back.
+    fn is_borne_out(&mut self, log: &CompileLog) -> bool {
+        for link in self.chain.iter_mut().filter(|link| link.lead.evidence != Evidence::Certain) {
+            link.refuted |= !CompileLog::parse(&link.errors).has_error_gone_from(log);
+        }
+        !self.chain.iter().any(|link| link.refuted)
     }
 
     /// Keeps the diagnosis of the longest chain whose every repair is borne out.
     fn note_dead_end(&mut self, standing: Vec<Finding>, log: &CompileLog) {
-        if self.chain.len() < self.furthest || !self.is_borne_out(log) {
+        if !self.is_borne_out(log) || self.chain.len() < self.furthest {
             return;
         }
         self.furthest = self.chain.len() + 1;

@@ -124,6 +124,10 @@ impl Settings {
         matches!(self.mode, Mode::Repair | Mode::Strict) && self.allows(&rules::locale::RULE)
     }
 
+    pub fn shows_failures(&self) -> bool {
+        self.shows(log::Level::Error)
+    }
+
     pub fn shows(&self, level: log::Level) -> bool {
         self.log.enabled(&log::Metadata::builder().level(level).target("cuguard").build())
     }

@@ -17,8 +17,6 @@ const BUILD: &str = env!("CUGUARD_BUILD");
 /// NVRTC and the compilers inside it read these.
 const VARIABLES: &str =
     "NVRTC* NVVM* LIBNVVM* NV_NVVM* EDG_* LLVM_OVERRIDE_PRODUCER DUMP_KNOBS_TO_FILE SOURCE_DATE_EPOCH";
-const PLAIN_FOR_PTXAS: &str = "-O* --opt-level* -v --verbose -w -warn* --warn* -Werror -suppress* --suppress* -dlcm* -dscm* --def-*-cache* \
-    -maxrregcount* --maxrregcount* --register-usage-level* -fmad* --fmad* --allow-expensive-optimizations* --disable-warnings 0 1 2 3";
 
 #[derive(Clone, Copy)]
 pub struct Key(blake3::Hash);
@@ -116,11 +114,8 @@ pub fn check_cacheable(request: &Request, nvrtc: &impl Nvrtc) -> Result<(), Stri
 }
 
 fn objection(option: &Opt) -> Option<&'static str> {
-    let plain = || option.value.split([',', ' ']).all(|flag| flag.is_empty() || fits(PLAIN_FOR_PTXAS, flag));
     match option.origin {
-        Origin::NvrtcWithFiles => Some("reads or writes other files"),
         Origin::Unknown => Some("is unknown"),
-        Origin::Nvrtc if option.name == "ptxas-options" && !plain() => Some("is unknown"),
-        Origin::Nvrtc | Origin::Nvcc => None,
+        _ => option.may_use_files().then_some("may read or write other files"),
     }
 }

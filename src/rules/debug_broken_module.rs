@@ -27,7 +27,8 @@ const SOUND_CCCL: std::ops::RangeInclusive<Version> = Version::new(2, 3)..=Versi
 fn after(context: &Context, log: &CompileLog) -> Vec<Lead> {
     let options = &context.request.options;
     // A pasted log shows no options.
-    if log.saying("Broken module found").is_none() || !(options.has(DEBUG) || options.0.is_empty()) {
+    if log.saying("Broken module found").is_none() || !(options.has(DEBUG) || context.compiler.path.is_none())
+    {
         return vec![];
     }
     let message = format!("{} makes a broken module of CCCL's atomics under -G", context.compiler.name());

@@ -1,6 +1,7 @@
-use super::{Context, Rule};
+use super::{Context, EITHER_TOOL, Rule};
 use crate::{
     compile_log::CompileLog,
+    compiler::Tool,
     finding::{Evidence, Lead},
     options::STD,
     overlay,
@@ -14,7 +15,11 @@ pub static RULE: Rule = Rule {
     summary: "The C++ dialect is too old for the toolkit's own headers",
     explanation: "CCCL 3, in CUDA 13, needs C++17. Applications that pinned `-std=c++11` long ago now fail inside NVIDIA's \
         headers. NVRTC 11 with no `-std` is older still.",
-    repair: Some("The dialect is raised to the one that the header asks for."),
+    repair: Some(
+        "Under NVRTC, the dialect is raised to the one that the header asks for. Under nvcc that would change \
+        the host code too, so it is only explained.",
+    ),
+    tools: EITHER_TOOL,
     after,
     ..Rule::BASE
 };
@@ -23,7 +28,11 @@ pub static RULE: Rule = Rule {
 pub fn dialect(context: &Context) -> Option<u32> {
     match context.request.options.last(STD) {
         Some(option) => leading_number(option.value.strip_prefix("c++")?),
-        None => context.compiler.version.map(|version| if version.major < 12 { 3 } else { 17 }),
+        None => context
+            .compiler
+            .version
+            .filter(|_| context.compiler.tool == Tool::Nvrtc)
+            .map(|version| if version.major < 12 { 3 } else { 17 }),
     }
 }
 
@@ -56,9 +65,14 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Lead> {
             let edit = options.last(STD).map_or(Edit::Append(flag.clone()), |pinned| {
                 Edit::Replace(pinned.entries, Some(flag.clone()))
             });
-            RULE.lead(format!("the toolkit's headers need C++{wanted}{has}"), format!("pass {flag}"))
-                .evidence(evidence)
-                .repair(format!("compiled with {flag}"), vec![edit])
+            let lead = RULE
+                .lead(format!("the toolkit's headers need C++{wanted}{has}"), format!("pass {flag}"))
+                .evidence(evidence);
+            if context.compiler.tool == Tool::Nvrtc {
+                lead.repair(format!("compiled with {flag}"), vec![edit])
+            } else {
+                lead
+            }
         });
     leads.collect()
 }

@@ -7,7 +7,7 @@ use crate::{
     repair::{Edit, Folder, Place},
     settings::Mode,
     toolkit::{
-        self, CCCL_MARKER, CRT_MARKER, Toolkit,
+        self, CCCL_MARKER, CCCL_REMNANT, CRT_MARKER, Toolkit,
         packages::{Package, RUNTIME},
         version::HeadersInUse,
     },
@@ -92,8 +92,10 @@ fn swap(context: &Context, wrong: &IncludeDir, right: &Toolkit) -> Vec<Edit> {
         toolkit::around(&wrong.path, context.disk).map_or(vec![wrong.path.clone()], |toolkit| toolkit.dirs);
     let of_family: Vec<_> = context.include_path().iter().filter(|dir| family.contains(&dir.path)).collect();
     let mut dirs: Vec<&PathBuf> = vec![&right.dirs[0]];
-    for marker in [CRT_MARKER, "nv/target", CCCL_MARKER] {
-        if of_family.iter().any(|dir| context.holds(dir, marker)) {
+    for (present, marker) in
+        [(CRT_MARKER, CRT_MARKER), (CCCL_MARKER, CCCL_MARKER), (CCCL_REMNANT, CCCL_MARKER)]
+    {
+        if of_family.iter().any(|dir| context.holds(dir, present)) {
             dirs.extend(right.dir_with(marker, context.disk).filter(|dir| !dirs.contains(dir)));
         }
     }

@@ -1,11 +1,14 @@
 use std::path::PathBuf;
 
-use super::{Context, Rule, cccl_header_renamed};
+use super::{Context, EITHER_TOOL, Rule, cccl_header_renamed};
 use crate::{
     compile_log::CompileLog,
     finding::Lead,
     repair::{Edit, Folder, Place},
-    toolkit::{self, packages::Package},
+    toolkit::{
+        self, CCCL_MARKER, CCCL_REMNANT,
+        packages::{CCCL, Package},
+    },
 };
 
 pub static RULE: Rule = Rule {
@@ -18,6 +21,7 @@ pub static RULE: Rule = Rule {
         already uses, or from one that matches NVRTC, or from the headers that NVRTC 13.3 and later carry. With none, the \
         advice names the package to install.",
     ),
+    tools: EITHER_TOOL,
     after,
     ..Rule::BASE
 };
@@ -34,13 +38,18 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Lead> {
         .collect();
     dirs.dedup();
     let message = format!("{header} is not on the include path that {} was given", compiler.name());
+    // What is left of an incomplete CCCL must not mix with a whole one.
+    let remnant = context
+        .on_path(CCCL_REMNANT)
+        .filter(|dir| package.is(&CCCL) && dir.version.is_none() && !context.holds(dir, CCCL_MARKER));
+    let place = remnant.map_or(Place::Last, |dir| Place::Before(dir.entries.start));
     let mut leads: Vec<_> = dirs
         .into_iter()
         .map(|dir| {
             let moved = if dir.ends_with("cccl") { "; CUDA 13 moved it to include/cccl" } else { "" };
-            RULE.lead(format!("{message}{moved}"), format!("pass -I{} to NVRTC", dir.display())).repair(
+            RULE.lead(format!("{message}{moved}"), format!("pass -I{}", dir.display())).repair(
                 format!("added to the path: {}", dir.display()),
-                vec![Edit::Include(Folder::Existing(dir), Place::Last)],
+                vec![Edit::Include(Folder::Existing(dir), place)],
             )
         })
         .collect();

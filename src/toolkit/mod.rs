@@ -11,10 +11,12 @@ use crate::{compiler::CompilerInfo, disk::Disk, settings::Settings, version::Ver
 /// One of these marks each part of a toolkit that has no version of its own.
 pub const CRT_MARKER: &str = "crt/host_defines.h";
 pub const CCCL_MARKER: &str = "cuda/std/type_traits";
+/// The CCCL wheels of CUDA 12.0 to 12.2 have this, but no file without an extension.
+pub const CCCL_REMNANT: &str = "cuda/std/detail/libcxx/include/string.h";
 const BESIDE_COMPILER: &str = "beside the compiler";
 
 /// Include folders that were installed together.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Toolkit {
     pub layout: &'static str,
     pub found_by: &'static str,

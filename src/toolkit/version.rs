@@ -39,6 +39,19 @@ pub fn of_tree(dir: &Path, disk: &Disk) -> Option<Version> {
     MARKERS.iter().find_map(|(file, name)| disk.number(&dir.join(file), name)).map(Version::from_number)
 }
 
+/// From a full file name, such as `libcudart.so.11.8.89`, or else from the headers that came with it.
+pub fn of_library(library: &Path) -> Option<Version> {
+    let library = library.canonicalize().ok()?;
+    let suffix = library
+        .to_str()?
+        .rsplit_once(".so.")
+        .map(|(_, suffix)| suffix)
+        .filter(|suffix| suffix.split('.').count() > 2);
+    suffix
+        .and_then(|suffix| suffix.parse().ok())
+        .or_else(|| of_tree(&library.parent()?.with_file_name("include"), &Disk::default()))
+}
+
 /// CCCL counts its own releases, and states them from 2.3 on.
 pub fn of_cccl(dir: &Path, disk: &Disk) -> Option<Version> {
     let number = CCCL_MARKERS.iter().find_map(|file| disk.number(&dir.join(file), "CCCL_VERSION"))?;

@@ -4,11 +4,11 @@ use std::{
     collections::BTreeMap,
     ffi::{OsStr, c_int},
     os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Arc,
 };
 
-use cuguard_core::{compiler::Host, disk::Disk, toolkit, version::Version};
+use cuguard_core::{compiler::Host, toolkit::version::of_library, version::Version};
 
 use super::locks;
 use crate::loader::{self, objects};
@@ -93,7 +93,7 @@ fn loaded_versions() -> Host {
     let packed = |address| ask(address).map(|[number, _]| Version::from_number(number));
     // Before CUDA 12, which brought `cudaInitDevice`, asking the runtime would start the driver.
     let cudart = function_in("libcudart", "cudaRuntimeGetVersion")
-        .and_then(|(path, address, is_12)| if is_12 { packed(address) } else { installed_version(&path) });
+        .and_then(|(path, address, is_12)| if is_12 { packed(address) } else { of_library(&path) });
     Host {
         cudart,
         driver: function_in("libcuda.so", "cuDriverGetVersion").and_then(|(_, address, _)| packed(address)),
@@ -102,17 +102,4 @@ fn loaded_versions() -> Host {
             .map(|[major, minor]| Version::new(major, minor)),
         ..Host::default()
     }
-}
-
-/// From a full file name, such as `libcudart.so.11.8.89`, or else from the headers that came with it.
-fn installed_version(library: &Path) -> Option<Version> {
-    let library = library.canonicalize().ok()?;
-    let suffix = library
-        .to_str()?
-        .rsplit_once(".so.")
-        .map(|(_, suffix)| suffix)
-        .filter(|suffix| suffix.split('.').count() > 2);
-    suffix
-        .and_then(|suffix| suffix.parse().ok())
-        .or_else(|| toolkit::version::of_tree(&library.parent()?.with_file_name("include"), &Disk::default()))
 }

@@ -3,9 +3,10 @@
 #define CUGUARD_STDDEF_H
 #include "config.h"
 
-// libcu++ defines offsetof without asking whether it is defined.
+// libcu++ defines offsetof without asking whether it is defined, and its own is no constant.
 #if CUGUARD_LIBCUDACXX
 #include <cuda/std/cstddef>
+#undef offsetof
 #endif
 
 namespace std {

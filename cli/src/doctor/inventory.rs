@@ -1,0 +1,146 @@
+//! Finds every NVRTC, runtime and header tree that a program here might use.
+
+use std::{
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+use cuguard_core::{
+    compiler::CompilerInfo,
+    disk::Disk,
+    settings::Settings,
+    toolkit::{
+        self, Toolkit, expand,
+        layouts::{LAYOUTS, LIBRARY_FOLDERS},
+    },
+};
+use serde::Serialize;
+
+pub const PYTHON: &str = "Python environment";
+/// Wheels that bundle a copy keep it here, often renamed.
+const IN_SITE_PACKAGES: [&str; 2] = ["torch/lib", "*.libs"];
+
+#[derive(Clone, Serialize)]
+pub struct Found {
+    pub path: PathBuf,
+    pub found_by: &'static str,
+}
+
+pub struct Inventory {
+    pub nvrtc: Vec<Found>,
+    pub runtimes: Vec<Found>,
+    pub toolkits: Vec<Toolkit>,
+}
+
+impl Inventory {
+    pub fn gather(settings: &Settings, python: Option<&Path>) -> Self {
+        let disk = Disk::default();
+        let mut roots: Vec<_> = python_path(python).into_iter().map(|folder| (PYTHON, folder)).collect();
+        roots.extend(toolkit::named_and_system_roots(settings, &disk));
+        let under = |(found_by, root): &(&'static str, PathBuf)| {
+            library_folders(root, &disk).into_iter().map(|folder| (*found_by, folder)).collect::<Vec<_>>()
+        };
+        let (system, nearer): (Vec<_>, Vec<_>) =
+            roots.iter().flat_map(under).partition(|(found_by, _)| *found_by == "system");
+        let search_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let on_search_path = std::env::split_paths(&search_path).map(|folder| ("LD_LIBRARY_PATH", folder));
+        let in_loader_cache = loader_cache_folders().into_iter().map(|folder| ("ldconfig", folder));
+        let folders: Vec<_> =
+            nearer.into_iter().chain(on_search_path).chain(in_loader_cache).chain(system).collect();
+
+        let nvrtc = libraries(&folders, "libnvrtc", &disk);
+        let mut toolkits = toolkit::under_roots(roots, &disk);
+        for library in &nvrtc {
+            let beside = toolkit::discover(
+                &CompilerInfo { path: Some(library.path.clone()), ..CompilerInfo::default() },
+                settings,
+                &disk,
+            );
+            let new: Vec<_> = beside
+                .into_iter()
+                .filter(|toolkit| toolkits.iter().all(|known| known.dirs[0] != toolkit.dirs[0]))
+                .collect();
+            toolkits.extend(new);
+        }
+        Self { nvrtc, runtimes: libraries(&folders, "libcudart", &disk), toolkits }
+    }
+}
+
+/// The library itself, or the one in a folder or an install.
+pub fn nvrtc_at(path: &Path) -> Result<PathBuf> {
+    let path = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
+    if path.is_file() {
+        return Ok(path);
+    }
+    let disk = Disk::default();
+    let folders: Vec<_> = library_folders(&path, &disk).into_iter().map(|folder| ("", folder)).collect();
+    libraries(&folders, "libnvrtc", &disk)
+        .into_iter()
+        .next()
+        .map(|found| found.path)
+        .with_context(|| format!("there is no NVRTC in {}", path.display()))
+}
+
+fn library_folders(root: &Path, disk: &Disk) -> Vec<PathBuf> {
+    let installs =
+        LAYOUTS.iter().flat_map(|layout| expand(root, layout.base, disk)).filter(|base| base.is_dir());
+    let mut folders: Vec<_> = installs
+        .flat_map(|base| LIBRARY_FOLDERS.iter().flat_map(move |folder| expand(&base, folder, disk)))
+        .collect();
+    folders.extend(IN_SITE_PACKAGES.iter().flat_map(|place| expand(root, place, disk)));
+    folders
+}
+
+fn libraries(folders: &[(&'static str, PathBuf)], stem: &str, disk: &Disk) -> Vec<Found> {
+    let is_it = |name: &&String| {
+        name.strip_prefix(stem).is_some_and(|rest| {
+            rest.starts_with(".so")
+                || (rest.starts_with('-') && rest.contains(".so") && !rest.contains("builtins"))
+        })
+    };
+    let (mut found, mut listed) = (Vec::<Found>::new(), std::collections::BTreeSet::new());
+    for (found_by, folder) in folders.iter().filter(|(_, folder)| listed.insert(folder)) {
+        for path in
+            disk.list(folder).iter().filter(is_it).filter_map(|name| folder.join(name).canonicalize().ok())
+        {
+            if found.iter().all(|known| known.path != path) {
+                found.push(Found { path, found_by });
+            }
+        }
+    }
+    found
+}
+
+fn output_lines(command: &mut Command) -> Vec<Vec<u8>> {
+    command
+        .output()
+        .map(|output| output.stdout.split(|&byte| byte == b'\n').map(Vec::from).collect())
+        .unwrap_or_default()
+}
+
+fn python_path(python: Option<&Path>) -> Vec<PathBuf> {
+    let Some(python) = python
+        .map(Path::to_owned)
+        .or_else(|| which::which("python3").or_else(|_| which::which("python")).ok())
+    else {
+        return vec![];
+    };
+    let lines = output_lines(Command::new(python).args(["-c", "import sys; print('\\n'.join(sys.path))"]));
+    lines
+        .iter()
+        .map(|line| PathBuf::from(OsStr::from_bytes(line)))
+        .filter(|folder| folder.is_absolute())
+        .collect()
+}
+
+fn loader_cache_folders() -> Vec<PathBuf> {
+    let lines = output_lines(Command::new("/sbin/ldconfig").arg("-p"));
+    let files = lines
+        .iter()
+        .filter_map(|line| str::from_utf8(line).ok()?.split_once(" => "))
+        .filter(|(name, _)| name.contains("libnvrtc") || name.contains("libcudart"));
+    files.filter_map(|(_, file)| Some(Path::new(file).parent()?.to_owned())).collect()
+}

@@ -1,0 +1,167 @@
+//! Tries one NVRTC: loads it, compiles with and without headers, and launches the result.
+
+use std::path::PathBuf;
+
+use cuguard_core::{
+    capture::{Job, Text},
+    compile_log::CompileLog,
+    compiler::{CompilerInfo, Host},
+    disk::Disk,
+    request::Request,
+    rules::{Context, Scene, ptx_too_new},
+    search::explain,
+    settings::Settings,
+    toolkit::{
+        Toolkit,
+        packages::{NVRTC, RUNTIME},
+    },
+    version::Version,
+};
+use serde::Serialize;
+
+use super::{Problem, inventory::Found};
+use crate::{
+    child::{self, Compiled, Nvrtc, Task},
+    gpu::{Driver, PROBE_THREADS},
+};
+
+const PLAIN: &str =
+    "extern \"C\" __global__ void probe(float* out) { out[threadIdx.x] = 2.5f * threadIdx.x; }";
+const WITH_HEADERS: &str = "#include <cuda_fp16.h>\n\
+    extern \"C\" __global__ void probe(float* out) { out[threadIdx.x] = __half2float(__float2half(2.5f * threadIdx.x)); }";
+
+#[derive(Serialize)]
+pub struct Probed {
+    #[serde(flatten)]
+    pub found: Found,
+    pub version: Option<Version>,
+    /// The header tree of its own release.
+    pub headers: Option<PathBuf>,
+    pub bundles_headers: bool,
+    pub compiles: bool,
+    /// None without a GPU.
+    pub launches: Option<bool>,
+}
+
+pub struct Prober<'a> {
+    pub settings: &'a Settings,
+    pub toolkits: &'a [Toolkit],
+    pub driver: Option<&'a Driver>,
+    pub problems: Vec<Problem>,
+}
+
+impl Prober<'_> {
+    pub fn probe(&mut self, found: Found) -> Probed {
+        let mut probed = Probed {
+            found,
+            version: None,
+            headers: None,
+            bundles_headers: false,
+            compiles: false,
+            launches: None,
+        };
+        if let Err(error) = self.try_out(&mut probed) {
+            let what = format!("{} cannot be used: {error:#}", probed.found.path.display());
+            self.problems.push(Problem::error(
+                "broken-nvrtc",
+                what,
+                format!("reinstall it: {}", NVRTC.install_advice(probed.version)),
+            ));
+        }
+        probed
+    }
+
+    fn try_out(&mut self, probed: &mut Probed) -> anyhow::Result<()> {
+        let nvrtc = Nvrtc::at(&probed.found.path)?;
+        let (info, version, disk, host) =
+            (nvrtc.info(&probed.found.path), nvrtc.version, Disk::default(), Host::default());
+        let scene = Scene::new(&info, &host, self.settings, &disk);
+        let toolkit = scene
+            .matching_toolkits()
+            .next()
+            .or(self.toolkits.iter().find(|toolkit| toolkit.version == Some(version)));
+        (probed.version, probed.bundles_headers, probed.headers) =
+            (Some(version), nvrtc.bundles_headers, toolkit.map(|toolkit| toolkit.dirs[0].clone()));
+        if toolkit.is_none() && !nvrtc.bundles_headers {
+            self.problems.push(Problem::error(
+                "missing-header",
+                format!("{} has no headers of its release", info.name_and_path()),
+                RUNTIME.pip_command(version),
+            ));
+        }
+        if let Some(driver) = self.driver.filter(|driver| driver.version < version) {
+            let finding = ptx_too_new::refused(None, Some(driver.version)).finding;
+            self.problems.push(Problem::warning(
+                &finding.rule,
+                format!("with {}, {}", info.name_and_path(), finding.message),
+                finding.advice,
+            ));
+        }
+
+        let gpu = self.driver.and_then(|driver| driver.gpus.first());
+        let includes =
+            toolkit.iter().flat_map(|toolkit| &toolkit.dirs).map(|dir| format!("-I{}", dir.display()));
+        let request = Request {
+            options: gpu
+                .map(|gpu| format!("-arch=sm_{}", gpu.capability))
+                .into_iter()
+                .chain(includes)
+                .collect(),
+            ..Request::default()
+        };
+        let source = Text::Utf8(if toolkit.is_some() { WITH_HEADERS } else { PLAIN }.into());
+        let job = Job {
+            name: None,
+            source,
+            headers: vec![],
+            name_expressions: vec![],
+            options: request.options.clone(),
+        };
+        let compile = |load_builtins| -> anyhow::Result<Compiled> {
+            child::ask(
+                &mut child::command()?,
+                &Task::Compile {
+                    library: probed.found.path.clone(),
+                    job: job.clone(),
+                    load_builtins,
+                    launch: gpu.is_some(),
+                },
+            )
+        };
+        let first = compile(false)?;
+        let findings = explain(&Context::new(&scene, &request), &CompileLog::parse(&first.log));
+        // Most frameworks load the builtins themselves, so a probe that then works earns only a warning.
+        let compiled = if first.result == 0 { first } else { compile(true)? };
+        probed.compiles = compiled.result == 0;
+        anyhow::ensure!(
+            probed.compiles || !findings.is_empty(),
+            "the probe does not compile: {}",
+            compiled.log.lines().next().unwrap_or_default()
+        );
+        let problem = if probed.compiles { Problem::warning } else { Problem::error };
+        self.problems.extend(
+            findings.into_iter().map(|finding| problem(&finding.rule, finding.message, finding.advice)),
+        );
+        probed.launches = compiled.launched.map(|launched| self.check_launch(&info, launched));
+        Ok(())
+    }
+
+    fn check_launch(&mut self, info: &CompilerInfo, launched: Result<Vec<f32>, String>) -> bool {
+        let expected: Vec<_> = (0..PROBE_THREADS).map(|thread| 2.5 * thread as f32).collect();
+        let what = match launched {
+            Ok(numbers) if numbers == expected => return true,
+            Ok(numbers) => format!("computes {numbers:?} in place of {expected:?}"),
+            Err(error) => format!("does not launch: {error}"),
+        };
+        let fix = format!(
+            "update the driver, or use its own release: {}",
+            NVRTC.install_advice(self.driver.map(|driver| driver.version))
+        );
+        self.problems.push(Problem::error(
+            "launch",
+            format!("the probe from {} {what}", info.name_and_path()),
+            fix,
+        ));
+        false
+    }
+}

@@ -1,0 +1,225 @@
+use std::{
+    fs::File,
+    io::{IsTerminal, Read},
+    path::PathBuf,
+    process::ExitCode,
+    sync::{Arc, LazyLock},
+};
+
+use anyhow::{Context as _, Result, ensure};
+use cuguard_core::{
+    compile_log::CompileLog,
+    compiler::{CompilerInfo, Host, Tool},
+    disk::Disk,
+    finding::Finding,
+    request::{MAX_TEXT_BYTES, Program, Request},
+    rules::{Context, Scene},
+    search,
+    version::Version,
+};
+use regex::bytes::Regex;
+use serde_json::json;
+
+use crate::{exit_code, ui};
+
+/// Diagnose a log of NVRTC, nvcc or CMake
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  cuguard explain build.log
+  python train.py 2>&1 | cuguard explain
+  cuguard explain --cuda 12.4 pasted.txt
+
+Exit status 0: a known cause was found; 1: none was.")]
+pub struct Arguments {
+    /// The log; standard input if absent or -
+    file: Option<PathBuf>,
+    /// The compiler's release, where the log does not show it, for exact package names
+    #[arg(long, value_name = "VERSION")]
+    cuda: Option<Version>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+const MAX_FINDINGS: usize = 50;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(&format!("(?-u){text}")).expect("a constant pattern")
+}
+
+/// What launchers, CI systems, loggers and tracebacks put before a line.
+static PREFIXES: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?x)^(?: \s | > | \| | \[[^\]]*\](?:<std(?:err|out)>)?:? | \([^)]*pid=[^)]*\) | std(?:err|out)\ [FP]\b
+            | \d{4}[-/]\d\d[-/]\d\d[T\ ]? | \d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?:? | [A-Z][a-z]{2}\ +\d+\b | \d+[:>] | \#\d+\ [\d.]+
+            | [\w.-]+\ +\| | [\w.-]+\ [\w.-]+\[\d+\]: | (?i:rank)\ ?\d+: | [a-z][a-z-]*\d[\w.-]*:\s | E\ {2} | -\s | (?:INFO|WARNING|DEBUG)\b:?
+            | [\w.]+(?:Error|Exception): )*",
+    )
+});
+static END_OF_COMPILE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"errors? detected in the compilation|(?i:compilation terminated)|^nvrtc: error|^nvcc fatal")
+});
+static OPTION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\B--?(?:(?:arch|gpu-architecture)[= ](?:sm|compute)_\w+|std[= ]c\+\+\d+)"));
+static RELEASE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:NVRTC (?:version:? )?|tools, release |identification is NVIDIA |libnvrtc-builtins\.so\.)(1\d\.\d+)",
+    )
+});
+static NVCC: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\bnvcc\b|Building CUDA object|fatal error: .*No such file"));
+static NVRTC: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)nvrtc[: _]|nvrtcError|open source file|JIT mode"));
+
+/// The compiler's own lines, without what was wrapped around them.
+fn clean(text: &str) -> String {
+    let mut cleaned = String::with_capacity(text.len());
+    for line in text.split(['\n', '\r']).filter(|line| !line.is_empty()) {
+        let line = anstream::adapter::strip_str(line).to_string();
+        // A log that was printed as a string literal: in JSON, or by Python's repr or Rust's Debug.
+        let line = if line.contains("\\n") && line.contains("error") {
+            line.replace("\\n", "\n").replace("\\\"", "\"").replace("\\'", "'")
+        } else {
+            line
+        };
+        for part in line.lines() {
+            cleaned.push_str(
+                part.get(PREFIXES.find(part.as_bytes()).map_or(0, |prefixes| prefixes.end())..)
+                    .unwrap_or(part)
+                    .trim_end(),
+            );
+            cleaned.push('\n');
+        }
+    }
+    cleaned
+}
+
+/// A build's log may hold many failed compiles.
+fn compiles(log: &str) -> impl Iterator<Item = &str> {
+    let mut rest = log;
+    std::iter::from_fn(move || {
+        let mut length = 0;
+        rest.split_inclusive('\n')
+            .inspect(|line| length += line.len())
+            .find(|line| END_OF_COMPILE.is_match(line.as_bytes()));
+        let compile;
+        (compile, rest) = rest.split_at(length);
+        (length > 0).then_some(compile)
+    })
+}
+
+fn options_in(text: &str) -> Vec<String> {
+    OPTION
+        .find_iter(text.as_bytes())
+        .map(|found| String::from_utf8_lossy(found.as_bytes()).replace(' ', "="))
+        .collect()
+}
+
+fn diagnose(log: &str, release: Option<Version>) -> Vec<Finding> {
+    let stated = || str::from_utf8(&RELEASE.captures(log.as_bytes())?[1]).ok()?.parse().ok();
+    let tool = if NVCC.is_match(log.as_bytes()) && !NVRTC.is_match(log.as_bytes()) {
+        Tool::Nvcc
+    } else {
+        Tool::Nvrtc
+    };
+    let compiler = CompilerInfo { tool, version: release.or_else(stated), ..CompilerInfo::default() };
+    let (host, settings, disk) = (Host::default(), crate::settings(), Disk::default());
+    let scene = Scene::new(&compiler, &host, &settings, &disk).without_toolkits();
+    // Some frameworks print the options after the errors.
+    let mut last_options = options_in(log);
+    last_options.drain(..last_options.len().saturating_sub(4));
+    let mut findings: Vec<Finding> = vec![];
+    for compile in compiles(log) {
+        // The lines that the log quotes are all there is of the source.
+        let program = Arc::new(Program { source: compile.into(), ..Program::default() });
+        let request = Request {
+            program,
+            options: last_options.iter().cloned().chain(options_in(compile)).collect(),
+            ..Request::default()
+        };
+        for finding in search::explain(&Context::new(&scene, &request), &CompileLog::parse(compile)) {
+            if findings.len() < MAX_FINDINGS && !findings.contains(&finding) {
+                findings.push(finding);
+            }
+        }
+    }
+    findings
+}
+
+pub fn main(arguments: Arguments) -> Result<ExitCode> {
+    let (name, input): (String, Box<dyn Read>) = match arguments.file.filter(|file| file.as_os_str() != "-") {
+        Some(file) => (
+            file.display().to_string(),
+            Box::new(File::open(&file).with_context(|| format!("cannot read {}", file.display()))?),
+        ),
+        None => {
+            if std::io::stdin().is_terminal() {
+                ui::complain("paste the log, then press Ctrl-D");
+            }
+            ("standard input".into(), Box::new(std::io::stdin()))
+        }
+    };
+    let mut bytes = vec![];
+    input
+        .take(MAX_TEXT_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {name}"))?;
+    ensure!(
+        bytes.len() <= MAX_TEXT_BYTES,
+        "{name} is over the limit of {} MiB; pass the part around the first error",
+        MAX_TEXT_BYTES >> 20
+    );
+    let progress = ui::spinner("reading the log");
+    let log = clean(&encoding_rs::UTF_8.decode(&bytes).0);
+    let findings = diagnose(&log, arguments.cuda);
+    let first_error = CompileLog::parse(&log).errors.first().map(|error| error.whole_line);
+    drop(progress);
+    match first_error {
+        _ if arguments.json => ui::json(&json!({"findings": findings, "first_error": first_error}))?,
+        _ if !findings.is_empty() => findings.iter().try_for_each(ui::finding)?,
+        Some(error) => ui::line(&format!(
+            "No known toolchain fault fits, so the error may be in the code itself. The first is: {error}"
+        ))?,
+        None => ui::line(&format!("There is no compiler error in {name}."))?,
+    }
+    exit_code(!findings.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    const WRAPPERS: [&str; 12] = [
+        "[rank3]: ",
+        "12: ",
+        "2026-01-02T03:04:05.678Z ",
+        "[2026-01-02 03:04:05,678] ",
+        "[1,0]<stderr>:",
+        "#8 12.34 ",
+        "trainer-1  | ",
+        "(Worker pid=12) ",
+        "\x1b[31m",
+        "E       ",
+        "Jan  2 03:04:05 node python[7]: ",
+        "node07: ",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn what_is_wrapped_around_a_line_comes_off(wrappers in prop::collection::vec(prop::sample::select(&WRAPPERS[..]), 0..4), ending in "(\x1b\\[0m)? ?\r?\n") {
+            for line in ["k.cu(3): error: identifier \"x\" is undefined", "nvrtc: error: unrecognized option -O3 found", "error: Broken module found"] {
+                prop_assert_eq!(clean(&format!("{}{line}{ending}", wrappers.concat())), format!("{line}\n"));
+            }
+        }
+
+        #[test]
+        fn splitting_into_compiles_loses_nothing(log in "(\\PC{0,5}|\n|1 error detected in the compilation){0,20}") {
+            prop_assert_eq!(compiles(&log).collect::<String>(), log.clone());
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The `cuguard` command.
+
+mod cache;
+mod child;
+mod doctor;
+mod explain;
+mod gpu;
+mod library;
+mod replay;
+mod report;
+mod rules;
+mod run;
+mod ui;
+mod wrap;
+
+use std::{io, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+use cuguard_core::settings::Settings;
+
+#[derive(Parser)]
+#[command(
+    name = "cuguard",
+    version,
+    about = "Repairs, explains and caches run-time CUDA compiles",
+    after_help = "\
+Examples:
+  cuguard run -- python train.py     run a program guarded
+  cuguard doctor                     check this machine's CUDA installs
+  cuguard explain build.log          diagnose a log
+
+Exit status: 0 all is well; 1 the command's check failed; 2 the command could not do its job."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Arguments),
+    /// Print the path of libcuguard.so
+    #[command(after_help = "Examples:\n  export LD_PRELOAD=$(cuguard path)")]
+    Path,
+    Doctor(doctor::Arguments),
+    Report(report::Arguments),
+    Replay(replay::Arguments),
+    Explain(explain::Arguments),
+    Rules(rules::Arguments),
+    Wrap(wrap::Arguments),
+    Cache(cache::Arguments),
+    #[command(hide = true)]
+    Child,
+}
+
+fn main() -> ExitCode {
+    let done = match Cli::parse().command {
+        Command::Run(arguments) => run::main(arguments),
+        Command::Path => library::print_path(),
+        Command::Doctor(arguments) => doctor::main(arguments),
+        Command::Report(arguments) => report::main(arguments),
+        Command::Replay(arguments) => replay::main(arguments),
+        Command::Explain(arguments) => explain::main(arguments),
+        Command::Rules(arguments) => rules::main(arguments),
+        Command::Wrap(arguments) => wrap::main(arguments),
+        Command::Cache(arguments) => cache::main(arguments),
+        Command::Child => child::main(),
+    };
+    done.unwrap_or_else(|error| {
+        // A reader like `head` has what it wanted.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        ui::complain(&format!("{error:#}"));
+        ExitCode::from(2)
+    })
+}
+
+/// The settings that a guarded program would have here.
+fn settings() -> Settings {
+    Settings::read(std::env::vars_os(), &std::env::current_dir().unwrap_or("/".into()))
+}
+
+fn exit_code(all_is_well: bool) -> anyhow::Result<ExitCode> {
+    Ok(ExitCode::from(u8::from(!all_is_well)))
+}

@@ -1,0 +1,83 @@
+use std::{io::Write, process::ExitCode};
+
+use anyhow::{Context, Result};
+use cuguard_core::rules::{self, Rule};
+use serde_json::json;
+
+use crate::ui;
+
+/// Print the reference of the rules
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  cuguard rules\n  cuguard rules header-mismatch")]
+pub struct Arguments {
+    /// Print this rule in full
+    name: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Print the manual's page
+    #[arg(long, conflicts_with_all = ["json", "name"])]
+    markdown: bool,
+}
+
+const NO_REPAIR: &str = "None. The finding gives the cause and the remedy.";
+
+pub fn main(arguments: Arguments) -> Result<ExitCode> {
+    let named = arguments
+        .name
+        .map(|name| {
+            rules::named(name.trim())
+                .with_context(|| format!("there is no rule {name}; `cuguard rules` lists them"))
+        })
+        .transpose()?;
+    if arguments.json {
+        let entry = |rule: &Rule| json!({"name": rule.name, "summary": rule.summary, "explanation": rule.explanation, "repair": rule.repair});
+        ui::json(
+            &named.map_or(rules::ALL.to_vec(), |rule| vec![rule]).into_iter().map(entry).collect::<Vec<_>>(),
+        )?;
+    } else if arguments.markdown {
+        std::io::stdout().write_all(markdown().as_bytes())?;
+    } else if let Some(rule) = named {
+        ui::styled(ui::BOLD, &format!("{}: {}", rule.name, rule.summary))?;
+        ui::log(&format!("\n{}\n\nRepair: {}", rule.explanation, rule.repair.unwrap_or(NO_REPAIR)))?;
+    } else {
+        rules::ALL.iter().try_for_each(|rule| {
+            ui::line(&format!("{:20} {:9} {}", rule.name, action(rule), rule.summary))
+        })?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn action(rule: &Rule) -> &'static str {
+    if rule.repair.is_some() { "repairs" } else { "explains" }
+}
+
+fn markdown() -> String {
+    let mut page = String::from(
+        "# Rules\n\n<!-- Made by `cuguard rules --markdown`. Edit src/rules/ instead. -->\n\n\
+         A rule's name appears in its findings, and `CUGUARD_DISABLE` takes it. Repairs are tried in this order.\n\n\
+         | Rule | It | Fault |\n| --- | --- | --- |\n",
+    );
+    page.extend(
+        rules::ALL
+            .iter()
+            .map(|rule| format!("| [{0}](#{0}) | {1} | {2} |\n", rule.name, action(rule), rule.summary)),
+    );
+    page.extend(rules::ALL.iter().map(|rule| {
+        format!(
+            "\n## {}\n\n{}\n\n**Repair:** {}\n",
+            rule.name,
+            rule.explanation,
+            rule.repair.unwrap_or(NO_REPAIR)
+        )
+    }));
+    page
+}
+
+#[test]
+fn the_manual_s_page_is_current() {
+    assert!(
+        markdown() == include_str!("../../docs/rules.md"),
+        "run: cuguard rules --markdown > docs/rules.md"
+    );
+}

@@ -1,0 +1,186 @@
+use std::{
+    ffi::OsString,
+    io,
+    os::unix::{fs::symlink, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Command, ExitCode},
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use cuguard_core::{disk::Disk, private, settings::Settings};
+
+use crate::{doctor::inventory, library, ui};
+
+/// Run a program guarded
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  cuguard run -- python train.py
+  cuguard run --journal logs --cache ~/.cache/kernels -- torchrun --nproc-per-node 8 train.py
+  cuguard run --mode strict -- pytest
+  cuguard run --supply-nvrtc -- ./app      for a program that cannot find libnvrtc.so
+
+Each flag sets the CUGUARD_* variable of its name. The program takes this process's place, so its
+signals and exit status are its own. Exit status 127: not found; 126: cannot be run.")]
+pub struct Arguments {
+    /// repair (the default), observe, strict or off
+    #[arg(long)]
+    mode: Option<String>,
+    /// What stderr shows: off, error, warn (the default), info or debug
+    #[arg(long, value_name = "FILTER")]
+    log: Option<String>,
+    /// Record each compile in this folder
+    #[arg(long, value_name = "DIR")]
+    journal: Option<PathBuf>,
+    /// The cap on each process's journal, such as 100M
+    #[arg(long, value_name = "SIZE")]
+    journal_size: Option<String>,
+    /// Also look for headers here; may be repeated
+    #[arg(long, value_name = "DIR", value_delimiter = ':')]
+    toolkits: Vec<PathBuf>,
+    /// Turn this rule off; may be repeated
+    #[arg(long, value_name = "RULE")]
+    disable: Vec<String>,
+    /// Remove a locale's separators from numbers in name expressions
+    #[arg(long)]
+    ungroup_digits: bool,
+    /// Save compiles for replay, in the journal's folder: failed or all
+    #[arg(long, value_name = "WHICH")]
+    capture: Option<String>,
+    /// Cache compiles in this folder
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+    /// The cap on the cache, such as 10G
+    #[arg(long, value_name = "SIZE")]
+    cache_size: Option<String>,
+    /// private (the default), shared or read-only
+    #[arg(long, value_name = "MODE")]
+    cache_mode: Option<String>,
+    /// Let the program find an NVRTC as libnvrtc.so: this one, or the first that doctor lists
+    #[arg(long, value_name = "PATH", num_args = 0..=1, require_equals = true)]
+    supply_nvrtc: Option<Option<PathBuf>>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+impl Arguments {
+    /// Paths become absolute, since the program's children may start elsewhere.
+    fn variables(&self) -> Result<Vec<(OsString, OsString)>> {
+        let text = |value: &Option<String>| value.as_ref().map(OsString::from);
+        let path =
+            |path: &PathBuf| if path.starts_with("~") { Ok(path.clone()) } else { std::path::absolute(path) };
+        let folder = |value: &Option<PathBuf>| {
+            value.as_ref().map(path).transpose().map(|path| path.map(OsString::from))
+        };
+        let toolkits = std::env::join_paths(self.toolkits.iter().map(path).collect::<io::Result<Vec<_>>>()?)?;
+        let all = [
+            ("MODE", text(&self.mode)),
+            ("LOG", text(&self.log)),
+            ("JOURNAL", folder(&self.journal)?),
+            ("JOURNAL_SIZE", text(&self.journal_size)),
+            ("TOOLKITS", Some(toolkits)),
+            ("DISABLE", Some(self.disable.join(",").into())),
+            ("UNGROUP_DIGITS", self.ungroup_digits.then(|| "1".into())),
+            ("CAPTURE", text(&self.capture)),
+            ("CACHE", folder(&self.cache)?),
+            ("CACHE_SIZE", text(&self.cache_size)),
+            ("CACHE_MODE", text(&self.cache_mode)),
+        ];
+        Ok(all
+            .into_iter()
+            .filter_map(|(name, value)| {
+                Some((format!("CUGUARD_{name}").into(), value.filter(|value| !value.is_empty())?))
+            })
+            .collect())
+    }
+}
+
+pub fn main(arguments: Arguments) -> Result<ExitCode> {
+    let (variables, inherited) = (arguments.variables()?, crate::settings());
+    let settings = Settings::read(
+        variables.iter().cloned().chain(std::env::vars_os()),
+        &std::env::current_dir().unwrap_or("/".into()),
+    );
+    if let Some(complaint) =
+        settings.complaints.iter().find(|complaint| !inherited.complaints.contains(complaint))
+    {
+        bail!("{}", complaint.replace(" is ignored:", " is refused:"));
+    }
+    let mut command = Command::new(&arguments.command[0]);
+    command.args(&arguments.command[1..]).envs(variables);
+    if let Some(given) = &arguments.supply_nvrtc {
+        let found =
+            || inventory::Inventory::gather(&settings, None).nvrtc.into_iter().next().map(|found| found.path);
+        let nvrtc = given
+            .as_deref()
+            .map(inventory::nvrtc_at)
+            .transpose()?
+            .or_else(found)
+            .context("no NVRTC was found; `cuguard doctor` says how to install one")?;
+        library::search_first(&mut command, &folder_of_names(&nvrtc, &settings)?);
+    }
+    library::preload(&mut command)?;
+    Ok(become_command(command))
+}
+
+/// Links to NVRTC under the names that programs guess, and to its builtins, which it seeks beside the link.
+fn folder_of_names(nvrtc: &Path, settings: &Settings) -> Result<PathBuf> {
+    let home = nvrtc.parent().context("NVRTC is in no folder")?;
+    let siblings = Disk::default().list_fitting(home, "libnvrtc-builtins*");
+    let file_name = nvrtc.file_name().unwrap_or_default().to_string_lossy();
+    let release = file_name.split_once(".so").map_or("", |(_, release)| release);
+    let guesses = release
+        .match_indices('.')
+        .map(|(dot, _)| &release[..dot])
+        .chain([release])
+        .map(|release| (format!("libnvrtc.so{release}"), nvrtc.to_owned()));
+    let links: Vec<_> =
+        guesses.chain(siblings.into_iter().map(|name| (name.clone(), home.join(name)))).collect();
+    let name = format!("names-{}", &blake3::hash(nvrtc.as_os_str().as_encoded_bytes()).to_hex()[..16]);
+    let made = private::in_own_folder(settings, |own| {
+        let folder = private::subfolder(own, &name)?;
+        for (name, target) in &links {
+            symlink(target, folder.join(name)).or_else(|error| {
+                if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) }
+            })?;
+        }
+        Ok(folder)
+    });
+    made.map_err(|why| anyhow!(why))
+}
+
+static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+/// Rust's runtime changes what SIGPIPE does before `main` starts, so this looks earlier.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGPIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        // SAFETY: there is one thread, and the runtime sets the same disposition next.
+        SIGPIPE_WAS_IGNORED
+            .store(unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) } == libc::SIG_IGN, Ordering::Relaxed);
+    }
+    note
+};
+
+/// Returns only if the program cannot be started, with the status that a shell would give.
+pub fn become_command(mut command: Command) -> ExitCode {
+    if SIGPIPE_WAS_IGNORED.load(Ordering::Relaxed) {
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+                Ok(())
+            })
+        };
+    }
+    let error = command.exec();
+    cannot_start(&command, &error)
+}
+
+pub fn cannot_start(command: &Command, error: &io::Error) -> ExitCode {
+    ui::complain(&format!("cannot run {}: {error}", command.get_program().display()));
+    ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+}

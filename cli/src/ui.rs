@@ -1,0 +1,74 @@
+//! Output. Colour and progress appear only on a terminal.
+
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
+
+use anstyle::{AnsiColor, Style};
+use cuguard_core::{
+    finding::Finding,
+    text::{one_line, printable},
+};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+pub const BOLD: Style = Style::new().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const NOTICE: Style = AnsiColor::Yellow.on_default();
+
+/// One line in one style. Whatever is in it stays text.
+pub fn styled(style: Style, text: &str) -> io::Result<()> {
+    writeln!(anstream::stdout(), "{style}{}{style:#}", one_line(text))
+}
+
+pub fn line(text: &str) -> io::Result<()> {
+    styled(Style::new(), text)
+}
+
+pub fn heading(text: &str) -> io::Result<()> {
+    line("")?;
+    styled(BOLD, text)
+}
+
+pub fn log(text: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(text.trim_end()))
+}
+
+pub fn finding(finding: &Finding) -> io::Result<()> {
+    cause(&finding.rule, &finding.message, finding.repair.as_deref(), &finding.advice)
+}
+
+pub fn cause(rule: &str, message: &str, detail: Option<&str>, advice: &str) -> io::Result<()> {
+    styled(NOTICE, &format!("[{rule}] {message}"))?;
+    detail.iter().try_for_each(|detail| line(&format!("  {detail}")))?;
+    line(&format!("  to fix it for good: {advice}"))
+}
+
+pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+pub fn complain(text: &str) {
+    _ = writeln!(io::stderr(), "cuguard: {}", one_line(text));
+}
+
+pub fn spinner(message: &str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner()
+        .with_finish(indicatif::ProgressFinish::AndClear)
+        .with_message(one_line(message).into_owned());
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner
+}
+
+pub fn bytes_bar(total: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(total).with_style(style).with_finish(indicatif::ProgressFinish::AndClear)
+}
+
+/// Such as `12.4`, or `?`.
+pub fn or_unknown(value: Option<impl ToString>) -> String {
+    value.map_or("?".into(), |value| value.to_string())
+}
