@@ -1,0 +1,1 @@
+"""The benchmark. docs/performance.md gives the method and the current figures."""

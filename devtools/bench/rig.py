@@ -1,0 +1,91 @@
+"""What each measurement works with."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from ..native import build
+from ..sandbox import Finished, Json, Sandbox
+
+TRIVIAL = 'extern "C" __global__ void k(float* out) { out[threadIdx.x] = 1; }'
+CUB = """#include <cub/block/block_reduce.cuh>
+extern "C" __global__ void k(float* out) {
+  using Reduce = cub::BlockReduce<float, 128>;
+  __shared__ typename Reduce::TempStorage storage;
+  out[threadIdx.x] = Reduce(storage).Sum(out[threadIdx.x]);
+}"""
+# One process loads two copies of NVRTC, the first while the guard is off, so that they take turns exactly.
+TWO_COPIES = """
+import json, os, sys, time
+from devtools import client
+os.environ["CUGUARD_MODE"] = "off"
+bare = client.load(sys.argv[1])
+del os.environ["CUGUARD_MODE"]
+guarded, source, options, rounds = client.load(sys.argv[2]), sys.argv[3], sys.argv[5:], int(sys.argv[4])
+
+def compile_one(nvrtc, number):
+    program = client.Program(nvrtc, f"{source} // {number}")
+    assert program.compile(options) == 0
+    program.destroy()
+
+def timed(nvrtc, number):
+    start = time.perf_counter()
+    work(nvrtc, number)
+    return time.perf_counter() - start
+
+WORK
+ratios = []
+for number in range(rounds + 1):
+    times = {nvrtc: timed(nvrtc, number) for nvrtc in ([bare, guarded] if number % 2 else [guarded, bare])}
+    ratios.append(times[guarded] / times[bare])
+print(json.dumps(ratios[1:]), flush=True)
+os._exit(0)
+"""
+
+
+class Rig:
+    def __init__(self, folder: Path, nvrtc: Path, includes: list[Path]):
+        self.box, self.nvrtc, self.includes = Sandbox(folder), nvrtc, includes
+        self.options = ["-arch=sm_90", *(f"-I{include}" for include in includes)]
+        self.clock, self.fake = build("bench.c", folder / "clock"), build("fake_nvrtc.c", folder / "libfake.so")
+        search_path = ":".join(filter(None, [str(nvrtc.parent), os.environ.get("LD_LIBRARY_PATH")]))
+        self.env: Json = {"LD_LIBRARY_PATH": search_path, "PATH": os.environ["PATH"], "CUDA_CACHE_DISABLE": "1"}
+        self.missed = 0
+
+    def run(self, *command: str | Path, guarded: bool = True, **env: Any) -> Finished:
+        finished = self.box.run(*command, guarded=guarded, env=self.env | env, timeout=900)
+        if finished.status != 0:
+            raise RuntimeError(f"{command[:2]} ended with {finished.status}: {finished.stdout}{finished.stderr}")
+        return finished
+
+    def figures(self, *arguments: str | Path, guarded: bool = True, **env: Any) -> list[float]:
+        return [float(line) for line in self.run(self.clock, *arguments, guarded=guarded, **env).stdout.split()]
+
+    def in_turns(self, rounds: int, *measurements: Callable[[], float]) -> list[float]:
+        """The median of each, over rounds in which they take turns."""
+        return [median(column) for column in zip(*([m() for m in measurements] for _ in range(rounds)), strict=True)]
+
+    def ratio_in_one_process(self, python: str, work: str, source: str, rounds: int, **env: Any) -> float:
+        copies = [self.box.folder / name / self.nvrtc.name for name in ("bare", "guarded")]
+        for copy in copies:
+            if not copy.exists():
+                copy.parent.mkdir()
+                copy.write_bytes(self.nvrtc.read_bytes())
+        run = self.run(
+            python, "-c", TWO_COPIES.replace("WORK", work), *copies, source, str(rounds), *self.options, **env
+        )
+        if {record["nvrtc"]["path"] for record in run.records} != {str(copies[1])}:
+            raise RuntimeError("the guard was not on exactly one of the two copies")
+        return float(median(json.loads(run.stdout)))
+
+    def show(self, what: str, value: float, unit: str, most: float | None = None, least: float | None = None) -> None:
+        met = (most is None or value <= most) and (least is None or value >= least)
+        target = f"at most {most}" if most is not None else f"at least {least}" if least is not None else ""
+        self.missed += not met
+        print(f"{what:66} {value:10.3f} {unit:3} {target}{'' if met else '   MISSED'}", flush=True)
+
+    def skip(self, what: str, why: str) -> None:
+        print(f"{what:66} not measured: {why}", flush=True)

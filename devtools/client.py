@@ -1,0 +1,89 @@
+"""A plain NVRTC client. As a program it reads a job as JSON on stdin, and prints what each compile gave."""
+
+import ctypes
+import json
+import locale
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+OUTPUTS = ("PTX", "CUBIN", "LTOIR", "NVVM", "OptiXIR")
+
+
+def c_strings(texts: list[str]) -> Any:
+    return (ctypes.c_char_p * len(texts))(*map(os.fsencode, texts))
+
+
+class Program:
+    def __init__(self, nvrtc: ctypes.CDLL, source: str, name: str = "k.cu", headers: dict[str, str] | None = None):
+        self.nvrtc, self.handle, headers = nvrtc, ctypes.c_void_p(), headers or {}
+        texts, names = c_strings(list(headers.values())), c_strings(list(headers))
+        arguments = (os.fsencode(source), os.fsencode(name), len(headers), texts, names)
+        if result := nvrtc.nvrtcCreateProgram(ctypes.byref(self.handle), *arguments):
+            raise RuntimeError(f"nvrtcCreateProgram gave {result}")
+
+    def add_name(self, expression: str) -> int:
+        return int(self.nvrtc.nvrtcAddNameExpression(self.handle, expression.encode()))
+
+    def compile(self, options: list[str]) -> int:
+        return int(self.nvrtc.nvrtcCompileProgram(self.handle, len(options), c_strings(options)))
+
+    def read(self, kind: str) -> bytes:
+        size = ctypes.c_size_t()
+        if hasattr(self.nvrtc, f"nvrtcGet{kind}"):
+            getattr(self.nvrtc, f"nvrtcGet{kind}Size")(self.handle, ctypes.byref(size))
+        buffer = ctypes.create_string_buffer(size.value)
+        if size.value:
+            getattr(self.nvrtc, f"nvrtcGet{kind}")(self.handle, buffer)
+        return buffer.raw
+
+    def lowered(self, expression: str) -> str | int:
+        name = ctypes.c_char_p()
+        result = int(self.nvrtc.nvrtcGetLoweredName(self.handle, expression.encode(), ctypes.byref(name)))
+        return result or (name.value or b"").decode()
+
+    def destroy(self) -> None:
+        self.nvrtc.nvrtcDestroyProgram(ctypes.byref(self.handle))
+
+
+def load(library: str | Path, with_builtins: bool = True) -> ctypes.CDLL:
+    for builtins in Path(library).parent.glob("libnvrtc-builtins.so.*") if with_builtins else []:
+        ctypes.CDLL(str(builtins))
+    return ctypes.CDLL(str(library))
+
+
+def locale_now() -> list[str]:
+    return [locale.nl_langinfo(locale.CODESET), locale.nl_langinfo(locale.RADIXCHAR), locale.setlocale(locale.LC_ALL)]
+
+
+def run(nvrtc: ctypes.CDLL, step: dict[str, Any]) -> dict[str, Any]:
+    program = Program(nvrtc, step["source"], step.get("name", "k.cu"), step.get("headers"))
+    names = step.get("names", [])
+    for expression in names:
+        program.add_name(expression)
+    before = locale_now()
+    result = program.compile(step.get("options", []))
+    if "then_options" in step:
+        result = program.compile(step["then_options"])
+    seen = {
+        "result": result,
+        "log": os.fsdecode(program.read("ProgramLog").removesuffix(b"\0")),
+        "images": {kind: program.read(kind).decode("latin-1") for kind in OUTPUTS if result == 0},
+        "lowered": [program.lowered(expression) for expression in [*names, "never_added"] if result == 0],
+        "late_name": program.add_name("late"),
+        "locale_kept": locale_now() == before,
+    }
+    program.destroy()
+    return seen
+
+
+def main() -> None:
+    job = json.load(sys.stdin)
+    nvrtc = load(job["library"], job.get("load_builtins", True))
+    locale.setlocale(locale.LC_ALL, job.get("locale", "C"))
+    json.dump([run(nvrtc, step) for step in job["steps"]], sys.stdout)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,158 @@
+"""On a real GPU and driver. The numbers assume a Hopper GPU and a driver older than CUDA 13.5."""
+
+import json
+import os
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from devtools.gpu_kit import KIT, NEWEST_PTX_SOURCE
+from devtools.sandbox import Sandbox
+from devtools.store import COMMAND, Toolkit
+
+PROGRAMS = Path(__file__).parent / "programs"
+RAMP = [3.0 * thread + 1 for thread in range(32)]
+
+
+@pytest.fixture
+def machine():
+    """What a program needs from this machine's environment to find its GPU. NVRTC's own cache is off."""
+    passed = ("PATH", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_VISIBLE_DEVICES")
+    return {name: os.environ[name] for name in passed if name in os.environ} | {"CUDA_CACHE_DISABLE": "1"}
+
+
+@pytest.fixture
+def program(box, machine):
+    def run(name, *arguments, guarded=True, sandbox=box, **env):
+        finished = sandbox.run(sys.executable, PROGRAMS / name, *arguments, guarded=guarded, env=machine | env)
+        assert finished.status == 0, finished.stderr[-3000:]
+        return finished
+
+    return run
+
+
+@pytest.fixture
+def launch(program):
+    return lambda route, *images, **options: json.loads(program("launch.py", route, *images, **options).stdout)
+
+
+def test_every_repaired_case_gives_the_numbers_of_its_manual_fix(launch):
+    names = sorted(file.name.split(".")[0] for file in KIT.glob("images/*.guarded.ptx"))
+
+    def numbers(variant):
+        """From the cubin where that fits this GPU, and otherwise from the PTX."""
+        both = [
+            launch("data", *(KIT / f"images/{name}.{variant}.{kind}" for name in names)) for kind in ("cubin", "ptx")
+        ]
+        return {name: cubin if isinstance(cubin, list) else ptx for name, cubin, ptx in zip(names, *both, strict=True)}
+
+    guarded = numbers("guarded")
+    assert guarded == numbers("fixed")
+    assert [name for name, result in guarded.items() if not isinstance(result, list)] == ["arch-sm121-on-12-8"]
+    print(len(names) - 1, "cases ran")
+
+
+def test_nvrtc_11_7_asked_for_sm_90(box, launch):
+    run = box.compile(Toolkit("11.7", KIT / "toolkits/11.7/nvidia").nvrtc, NEWEST_PTX_SOURCE, ["-arch=sm_90"])
+    (box.folder / "k.cubin").write_bytes(run.image("CUBIN"))
+    assert run.rules == ["arch-too-new"] and launch("data", "k.cubin", guarded=False) == [RAMP]
+
+
+@pytest.mark.parametrize("route", ["data", "ex", "file", "proc", "link", "library", "library file"])
+def test_ptx_from_nvrtc_13_5(route, launch):
+    assert [launch(route, KIT / "images/newest.ptx", guarded=on) for on in (False, True)] == [[222], [RAMP]]
+
+
+def test_ptx_from_nvrtc_13_5_with_eager_loading(launch):
+    assert launch("library", KIT / "images/newest.ptx", CUDA_MODULE_LOADING="EAGER") == [RAMP]
+
+
+@pytest.mark.parametrize("route", ["data", "library"])
+def test_a_cubin_for_another_gpu(route, program):
+    run = program("launch.py", route, KIT / "images/newest.cubin")
+    assert run.stdout == "[209]\n" and "built for sm_75, and this GPU is sm_90" in run.said
+
+
+@pytest.mark.parametrize(
+    ("job", "parts", "caller"), [("cupy_kernels", 12, "cupy"), ("torch_kernels", 8, "libtorch_cuda")]
+)
+def test_a_framework_s_own_kernels_come_out_byte_for_byte(job, parts, caller, program, box):
+    def run(part, guarded):
+        own = Sandbox(box.folder / str(part))
+        shutil.rmtree(own.folder / "kernels", ignore_errors=True)
+        kernels = own.place("kernels")
+        caches = {"CUPY_CACHE_DIR": kernels, "PYTORCH_KERNEL_CACHE_PATH": kernels}
+        finished = program("frameworks.py", job, str(part), str(parts), guarded=guarded, sandbox=own, **caches)
+        return finished, {file.name: file.read_bytes() for file in kernels.iterdir()}
+
+    def compare(part):
+        (bare, bare_code), (guarded, guarded_code) = run(part, False), run(part, True)
+        assert (guarded.stdout, guarded.stderr, guarded_code) == (bare.stdout, bare.stderr, bare_code)
+        # The framework stores one file for each compile, so its own count checks the journal's.
+        assert len(guarded.records) == len(guarded_code)
+        assert all(record["outcome"] == "ok" and caller in record["caller"] for record in guarded.records)
+        return guarded_code.keys()
+
+    with ThreadPoolExecutor(parts) as pool:
+        kernels = set().union(*pool.map(compare, range(parts)))
+    assert len(kernels) > 40
+    print(len(kernels), "distinct kernels")
+
+
+@pytest.mark.parametrize(
+    ("job", "caller"), [("cudnn_attention", "libcudnn"), ("cuda_core", "cuda/bindings"), ("jax_matmul", None)]
+)
+def test_results_are_as_without_the_guard(job, caller, program):
+    bare, guarded = (program("frameworks.py", job, guarded=on) for on in (False, True))
+    assert guarded.stdout == bare.stdout and "cuguard" not in guarded.stderr
+    assert any(caller in record["caller"] for record in guarded.records) if caller else bare.stdout.startswith("gpu")
+    print([(record["event"], record["outcome"], record.get("caller")) for record in guarded.records])
+
+
+@pytest.mark.parametrize(
+    ("job", "wrong", "rule"),
+    [
+        (["cupy_without_headers"], "does not compile", "missing-header"),
+        (
+            ["cupy_with_headers", KIT / "toolkits/12.1/nvidia/cuda_runtime/include"],
+            "does not compile",
+            "header-mismatch",
+        ),
+        (["cupy_in_german"], "2.0", "locale"),
+    ],
+)
+def test_cupy_is_repaired(job, wrong, rule, program):
+    env = {"LOCPATH": KIT / "locales", "CUPY_CACHE_IN_MEMORY": "1"}
+    bare, guarded = (program("frameworks.py", *job, guarded=on, **env) for on in (False, True))
+    assert (bare.stdout, guarded.stdout) == (f"{wrong}\n", "2.75\n") and rule in guarded.rules
+
+
+def test_torchrun_s_ranks_are_told_apart(box, machine):
+    launcher = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=4", "--master-addr=127.0.0.1"
+    run = box.run(
+        *launcher,
+        PROGRAMS / "frameworks.py",
+        "torch_kernels",
+        "0",
+        "99",
+        env=machine | {"USE_PYTORCH_KERNEL_CACHE": "0"},
+    )
+    assert run.status == 0 and {record["rank"] for record in run.records} == {0, 1, 2, 3}, run.stderr
+
+
+def test_doctor_launches_its_probe(box, machine):
+    run = box.run(COMMAND, "doctor", "--json", guarded=False, env=machine)
+    checkup = json.loads(run.stdout)
+    assert run.status == 0 and checkup["driver"]["gpus"] and {nvrtc["launches"] for nvrtc in checkup["nvrtc"]} == {True}
+
+
+def test_the_repaired_thrust_scan(box, machine):
+    assert box.run(KIT / "scan", env=machine).stdout == "all 1000 sums are right\n"
+
+
+def test_the_demo_launches(box, machine):
+    run = box.run(sys.executable, "-m", "devtools.demo", guarded=False, env=machine | {"CUGUARD_DEV_STORE": KIT})
+    assert run.status == 0 and "On the GPU it rounds" in run.stdout, run.stderr

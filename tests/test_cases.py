@@ -1,0 +1,47 @@
+"""Each file in cases/, against real NVRTC."""
+
+import pytest
+
+from devtools.cases import FILES, Case
+
+
+@pytest.fixture(params=FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
+def case(request, box, toolkit):
+    return Case(request.param, box, toolkit)
+
+
+def test_case(case):
+    keys = case.keys
+    bare, guarded = case.compile(guarded=False), case.compile(guarded=True)
+    fixes = [case.compile(guarded=False, fix=fix) for fix in keys.get("fixed", [])]
+    record = guarded.record
+
+    assert keys.get("fails_with", "") in bare.log and bool(bare.result) == ("fails_with" in keys)
+    assert guarded.steps[0]["locale_kept"]
+    assert all(word in guarded.said for word in keys.get("mentions", []))
+    assert keys.get("early") or keys["expect"] == "correct" or record["log"] == bare.log
+    if keys["expect"] in ("repair", "correct"):
+        assert guarded.result == 0, guarded.log
+        assert keys.get("any_code") or guarded.code in [fix.code for fix in fixes]
+    match keys["expect"]:
+        case "repair":
+            assert record["outcome"] == "repaired" and "cuguard: repaired k.cu" in guarded.stderr
+        case "correct":
+            assert bare.steps != guarded.steps == fixes[0].steps
+        case "diagnose":
+            assert (guarded.result, record["outcome"]) == (bare.result, "failed")
+            assert guarded.log.startswith(bare.log) and bare.log.strip() in guarded.stderr
+        case "untouched":
+            assert (guarded.steps, guarded.stderr) == (bare.steps, bare.stderr)
+        case other:
+            pytest.fail(f"unknown expectation {other}")
+
+
+def test_the_cache_gives_the_same_answers_cold_and_warm(case, box):
+    plain = case.compile(guarded=True)
+    cold, warm = (case.compile(guarded=True, env={"CUGUARD_CACHE": box.folder / "cache"}) for _ in range(2))
+    for cached in (cold, warm):
+        assert cached.steps == plain.steps
+        assert all(cached.record[key] == plain.record[key] for key in ("outcome", "findings", "log"))
+        assert ("cuguard: repaired" in cached.stderr) == ("cuguard: repaired" in plain.stderr)
+    assert (warm.record["cache"]["state"] == "hit") == (plain.result == 0), cold.record["cache"]

@@ -1,0 +1,53 @@
+"""Real clients, unmodified. They need no GPU to compile."""
+
+import pytest
+from kernels import FP16
+
+from devtools.store import BUILD, ROOT, wheels
+
+CLIENTS = [
+    "cupy-cuda13x==14.2.0",
+    "cuda-core==1.0.1",
+    "cuda-bindings==13.0.3",
+    "cuda-pathfinder==1.5.4",
+    "numpy==2.2.6",
+]
+PROGRAMS = {
+    "cupy": """
+from cupy_backends.cuda.libs import nvrtc
+program = nvrtc.createProgram(SOURCE, "k.cu", [], [])
+try:
+    nvrtc.compileProgram(program, ["-arch=sm_80"])
+except nvrtc.NVRTCError:
+    raise RuntimeError(nvrtc.getProgramLog(program))
+assert nvrtc.getCUBIN(program).startswith(b"\\x7fELF")
+""",
+    "cuda/bindings": """
+from cuda.core import Program, ProgramOptions
+assert bytes(Program(SOURCE, "c++", ProgramOptions(arch="sm_80")).compile("cubin").code).startswith(b"\\x7fELF")
+""",
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("client", PROGRAMS)
+def test_python_client(client, box, toolkit):
+    env = {"PYTHONPATH": f"{wheels('clients', CLIENTS)}:{ROOT}", "LD_LIBRARY_PATH": toolkit("13.0").nvrtc.parent}
+    program = f"SOURCE = {FP16!r}\n{PROGRAMS[client]}"
+    assert "cuda_fp16.h" in box.python(program, env=env, guarded=False).stderr
+    run = box.python(program, env=env)
+    assert (run.status, run.record["outcome"]) == (0, "repaired") and client in run.record["caller"], run.stderr
+    unrepaired = box.python(program, env=env | {"CUGUARD_MODE": "strict", "CUGUARD_LOG": "off"})
+    assert "[missing-header]" in unrepaired.stderr.split("Traceback")[-1]
+
+
+def test_cudarc(cuguard, toolkit):
+    program = (
+        f"--supply-nvrtc={toolkit('11.8').nvrtc}",
+        "--",
+        BUILD / "release/examples/demo",
+        toolkit("12.1").includes[0],
+    )
+    assert "NV_IS_DEVICE" in cuguard("run", "--mode", "off", *program).stdout
+    run = cuguard("run", *program)
+    assert run.status == 0 and "repaired round_to_bf16.cu [header-mismatch]" in run.stderr

@@ -1,0 +1,78 @@
+"""Each way to install, into a clean place outside the checkout."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+import tarfile
+
+import pytest
+from kernels import FP16
+
+from devtools.store import BUILD, GUARD, ROOT
+
+COMPILE = f"""
+import sys
+sys.path.append({str(ROOT)!r})
+from devtools import client
+print(client.Program(client.load(sys.argv[1]), {FP16!r}).compile([]))
+"""
+
+
+def needs(binary):
+    listing = subprocess.check_output(["readelf", "-dVW", binary], text=True)
+    newest = max(tuple(map(int, version.split("."))) for version in re.findall(r"GLIBC_([\d.]+)", listing))
+    return set(re.findall(r"Shared library: \[(\w+)", listing)), newest
+
+
+def check_library(library):
+    assert needs(library)[0] <= {"libc", "libdl", "libpthread", "ld"} and library.stat().st_size <= 1_500_000
+
+
+def test_the_library_is_small_and_needs_only_libc():
+    check_library(GUARD)
+
+
+def check_python_install(box, requirement, nvrtc):
+    venv = box.folder / "venv"
+    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    # Its own build folder, so that the library under test is not rebuilt.
+    env = os.environ | {"CARGO_TARGET_DIR": str(BUILD / "from-git")}
+    subprocess.run(
+        [venv / "bin/pip", "install", "-q", "--no-cache-dir", requirement], env=env, cwd=box.folder, check=True
+    )
+
+    def run(*before, first="", last=""):
+        return box.run(*before, venv / "bin/python", "-c", f"{first}\n{COMPILE}\n{last}", nvrtc, guarded=False)
+
+    install = "import cuguard; print(cuguard.install(), cuguard.install())"
+    assert run().stdout == "6\n"
+    assert run(venv / "bin/cuguard", "run", "--").stdout == "0\n"
+    assert run(first=install).stdout == "True True\n0\n"
+    assert run(venv / "bin/cuguard", "run", "--", last=install).stdout == "0\nTrue True\n"
+    late = run(last=install)
+    assert late.stdout == "6\nFalse False\n" and late.stderr.count("came too late") == 1
+    assert list(venv.glob("lib/*/site-packages/cuguard/py.typed"))
+
+
+@pytest.mark.full
+def test_the_wheel_and_the_tarball(box, toolkit):
+    subprocess.run([ROOT / "scripts/package"], check=True)
+    wheel, tarball = (
+        max(ROOT.glob(f"dist/*{platform.machine()}.{kind}"), key=os.path.getmtime) for kind in ("whl", "tar.gz")
+    )
+    check_python_install(box, wheel, toolkit("12.4").nvrtc)
+
+    with tarfile.open(tarball) as archive:
+        archive.extractall(box.folder / "unpacked")
+    (home,) = (box.folder / "unpacked").iterdir()
+    check_library(home / "lib/libcuguard.so")
+    assert all(needs(home / binary)[1] <= (2, 17) for binary in ("bin/cuguard", "lib/libcuguard.so"))
+    run = box.run(home / "bin/cuguard", "run", sys.executable, "-c", COMPILE, toolkit("12.4").nvrtc, guarded=False)
+    assert run.stdout == "0\n"
+
+
+@pytest.mark.full
+def test_from_a_git_url(box, toolkit):
+    check_python_install(box, f"git+{ROOT.as_uri()}", toolkit("12.4").nvrtc)

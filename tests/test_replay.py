@@ -1,0 +1,119 @@
+"""Captures, and cuguard replay."""
+
+import json
+import shutil
+
+import pytest
+from kernels import ARCH, BF16, FP8, PLAIN, TYPO, kernel
+
+from devtools.store import ROOT
+
+
+@pytest.fixture
+def capture(box):
+    def run(*arguments, which="all", **options):
+        compiled = box.compile(*arguments, env={"CUGUARD_CAPTURE": which, **options.pop("env", {})}, **options)
+        return "capture" in compiled.record and shutil.copy(
+            box.journal / compiled.record["capture"], box.folder / "c.json"
+        )
+
+    return run
+
+
+@pytest.fixture
+def replay(cuguard):
+    def run(*arguments, **options):
+        finished = cuguard("replay", "--json", *arguments, **options)
+        assert finished.status < 2, finished.stderr
+        return finished.status, json.loads(finished.stdout)["replays"]
+
+    return run
+
+
+def test_a_failure_is_reproduced_without_its_machine(capture, replay, box, toolkit):
+    headers = box.place("machine/include", toolkit("12.1").includes[0])
+    saved = capture(toolkit("11.8").nvrtc, BF16, [ARCH, f"-I{headers}"], which="failed")
+    shutil.rmtree(headers.parent)
+    status, (old, new) = replay(saved, "--nvrtc", toolkit("11.8").nvrtc, "--nvrtc", toolkit("12.1").root)
+    assert (status, old["result"], old["reproduced"], new["result"]) == (1, 6, True, 0)
+    status, (guarded,) = replay(
+        saved, "--guarded", env={"CUGUARD_TOOLKITS": f"{toolkit('12.4').root}:{toolkit('11.8').root}"}
+    )
+    assert (status, guarded["version"], guarded["findings"][0]["rule"]) == (0, "11.8", "header-mismatch")
+
+
+@pytest.mark.parametrize("version", ["12.4", "13.5"])
+@pytest.mark.parametrize("from_cache", [False, True])
+def test_every_way_to_reach_a_header_is_captured(version, from_cache, capture, replay, box, toolkit):
+    for name in ["src/beside", "relative/a", "up", "absolute", "first"]:
+        box.write(f"machine/{name}.h", "")
+    (box.folder / "machine/up.h").write_bytes(b"// \xe9\n")
+    box.write("machine/relative/unread.h", "not read")
+    source = f'#include "beside.h"\n#include <a.h>\n#include <../up.h>\n#include "{box.folder}/machine/absolute.h"\n'
+    source += "#include <memory.h>\ntemplate <int> __global__ void k() { int unused; }"
+    step = {"name": "../src/k.cu", "headers": {"memory.h": ""}, "names": ["k<1>"]}
+    options = ["-I", "../relative", f"--pre-include={box.folder}/machine/first.h"]
+    env = {"CUGUARD_CACHE": box.folder / "cache"} if from_cache else {}
+    for _ in range(1 + from_cache):
+        saved = capture(toolkit(version).nvrtc, source, options, step, cwd=box.place("machine/work"), env=env)
+    shutil.rmtree(box.folder / "machine")
+    status, (only,) = replay(saved, "--nvrtc", toolkit(version).nvrtc)
+    assert (status, only["reproduced"]) == (0, True) and '"unused"' in only["log"]
+    assert len(json.loads(saved.read_text())["files"]) == 5
+
+
+def test_only_nvrtc_s_own_files_are_captured(box, toolkit):
+    program = """
+import sys, threading
+from devtools import client
+compiling = threading.Thread(target=client.Program(client.load(sys.argv[1]), sys.argv[2]).compile, args=[[]])
+compiling.start()
+libc = client.ctypes.CDLL(None)
+libc.fopen.restype = client.ctypes.c_void_p
+while compiling.is_alive():
+    libc.fclose(client.ctypes.c_void_p(libc.fopen(b"/etc/passwd", b"r")))
+"""
+    run = box.python(program, toolkit("12.4").nvrtc, FP8, env={"CUGUARD_CAPTURE": "all"})
+    names = [file["name"] for file in json.loads((box.journal / run.record["capture"]).read_text())["files"]]
+    assert names and all(name.startswith(str(toolkit("12.4").root)) for name in names)
+
+
+def test_failed_saves_only_failures(capture, toolkit):
+    assert [bool(capture(toolkit("12.4").nvrtc, source, [], which="failed")) for source in (PLAIN, TYPO)] == [
+        False,
+        True,
+    ]
+
+
+def test_a_capture_never_writes_outside_its_scratch_folder(capture, cuguard, box, toolkit):
+    saved = capture(toolkit("13.0").nvrtc, PLAIN, [ARCH])
+    edited, outside = json.loads(saved.read_text()), box.place("outside")
+    edited["working_directory"] = "/../.."
+    edited["files"] = [{"name": name, "text": "x"} for name in (f"{outside}/a", f"{'../' * 30}{outside}/b")]
+    edited["options"] += [f"--time={outside}/c", "--create-pch", f"{outside}/d", f"-Xptxas=-o={outside}/e"]
+    saved.write_text(json.dumps(edited))
+    run = cuguard("replay", saved, "--nvrtc", toolkit("13.0").nvrtc)
+    assert (run.status, run.stdout.count("dropped"), list(outside.iterdir()), list(box.folder.glob("tmp/*"))) == (
+        0,
+        3,
+        [],
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("", "not a capture"), ('{"format": 1}', "missing field"), ('{"format": 9}', "newer")]
+)
+def test_what_is_no_capture_is_refused(text, cause, cuguard, box):
+    run = cuguard("replay", box.write("c.json", text))
+    assert run.status == 2 and cause in run.stderr
+
+
+def test_a_capture_of_format_1_stays_readable(replay, toolkit):
+    status, (only,) = replay(ROOT / "tests/formats/capture-1.json", "--nvrtc", toolkit("12.4").nvrtc)
+    assert (status, only["result"], only["reproduced"]) == (1, 6, True)
+
+
+def test_without_the_captured_release_the_package_is_named(capture, cuguard, toolkit):
+    run = cuguard("replay", capture(toolkit("11.8").nvrtc, kernel(""), []))
+    assert run.status == 2 and "nvidia-cuda-nvrtc-cu11==11.8" in run.stderr
