@@ -81,9 +81,9 @@ class Sandbox:
     def run(self, *command: str | Path, guarded: bool = True, env: Json | None = None, **options: Any) -> Finished:
         """Each run starts with an empty journal."""
         shutil.rmtree(self.journal, ignore_errors=True)
-        options = {"cwd": self.folder, "timeout": 300, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        usual: Json = {"cwd": self.folder, "timeout": 300, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         environment = self.environment(guarded, **(env or {}))
-        child = subprocess.run(command, env=environment, text=True, errors="replace", check=False, **options)
+        child = subprocess.run(command, env=environment, text=True, errors="replace", check=False, **usual | options)
         return Finished(child.returncode, child.stdout or "", child.stderr or "", read_journal(self.journal))
 
     def python(self, program: str, *arguments: str | Path, **options: Any) -> Finished:

@@ -33,9 +33,9 @@ def made_once(name: str, make: Callable[[Path], object]) -> Path:
     return folder
 
 
-def wheels(name: str, requirements: list[str]) -> Path:
+def wheels(name: str, arguments: list[str]) -> Path:
     pip = [sys.executable, "-m", "pip", "install", "-qq", "--no-deps", "--no-compile", "--target"]
-    return made_once(name, lambda folder: subprocess.run([*pip, str(folder), *requirements], check=True))
+    return made_once(name, lambda folder: subprocess.run([*pip, str(folder), *arguments], check=True))
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,11 @@ def locales() -> Path:
     return made_once("locales", build)
 
 
+def conda(name: str, packages: list[str]) -> Path:
+    create = ["micromamba", "create", "-qy", "-c", "conda-forge", *packages, "-p"]
+    return made_once(name, lambda folder: subprocess.run([*create, str(folder)], check=True))
+
+
 def nvcc() -> Path:
     """nvcc 12.0, whose Thrust has the const scan defect."""
-    create = ["micromamba", "create", "-qy", "-c", "conda-forge", "cuda-nvcc-impl=12.0.76", "cuda-version=12.0", "-p"]
-    return made_once("nvcc-12.0", lambda folder: subprocess.run([*create, str(folder)], check=True)) / "bin/nvcc"
+    return conda("nvcc-12.0", ["cuda-nvcc-impl=12.0.76", "cuda-version=12.0"]) / "bin/nvcc"

@@ -11,11 +11,20 @@ pub struct Error<'a> {
     pub place: Option<(&'a str, u32)>,
     pub message: &'a str,
     pub whole_line: &'a str,
+    /// Except in older releases, it quotes the source.
+    pub next_line: &'a str,
 }
 
 impl<'a> Error<'a> {
     pub fn file(&self) -> Option<&'a str> {
         self.place.map(|(file, _)| file)
+    }
+
+    fn is_gone_from(&self, later: &CompileLog) -> bool {
+        !later
+            .errors
+            .iter()
+            .any(|other| other.place == self.place && (self.place.is_some() || other.message == self.message))
     }
 }
 
@@ -26,7 +35,8 @@ pub struct CompileLog<'a> {
 
 impl<'a> CompileLog<'a> {
     pub fn parse(text: &'a str) -> Self {
-        Self { text, errors: text.lines().filter_map(read_error).take(MAX_ERRORS).collect() }
+        let lines = text.lines().zip(text.lines().skip(1).chain([""]));
+        Self { text, errors: lines.filter_map(read_error).take(MAX_ERRORS).collect() }
     }
 
     /// The first error whose message holds `words`.
@@ -68,15 +78,15 @@ impl<'a> CompileLog<'a> {
 
     /// Whether some line that has an error here has none in `later`.
     pub fn has_error_gone_from(&self, later: &CompileLog) -> bool {
-        self.errors.iter().any(|error| {
-            !later.errors.iter().any(|other| {
-                other.place == error.place && (error.place.is_some() || other.message == error.message)
-            })
-        })
+        self.errors.iter().any(|error| error.is_gone_from(later))
+    }
+
+    pub fn has_first_error_gone_from(&self, later: &CompileLog) -> bool {
+        self.errors.first().is_some_and(|error| error.is_gone_from(later))
     }
 }
 
-fn read_error(line: &str) -> Option<Error<'_>> {
+fn read_error<'a>((line, next_line): (&'a str, &'a str)) -> Option<Error<'a>> {
     // NVRTC indents the source that it quotes.
     if line.starts_with([' ', '\t']) {
         return None;
@@ -85,7 +95,7 @@ fn read_error(line: &str) -> Option<Error<'_>> {
     if head.contains(": warning") || head.contains(": remark") || head.contains(": note") {
         return None;
     }
-    Some(Error { place: read_place(head), message: message.trim(), whole_line: line.trim_end() })
+    Some(Error { place: read_place(head), message: message.trim(), whole_line: line.trim_end(), next_line })
 }
 
 /// Splits around `error:`, `error #20-D:` or `error   :`.

@@ -99,11 +99,11 @@ fn failure_log(request: &Request, outcome: &Outcome, scene: &Scene) -> Option<Ve
         .then(|| [log, gap.as_bytes(), diagnosis.as_bytes()].concat())
 }
 
-/// For a compile that was passed on unread. Its log is all there is to go on.
-pub fn forwarded(first: Attempt, scene: &Scene) -> Compiled {
-    let findings = match first.result {
-        SUCCESS => vec![],
-        _ => search::explain(
+/// For a compile that was passed on unread. With a scene, the rules get to see its log.
+pub fn forwarded(first: Attempt, scene: Option<&Scene>) -> Compiled {
+    let findings = match scene.filter(|_| first.result != SUCCESS) {
+        None => vec![],
+        Some(scene) => search::explain(
             &Context::new(scene, &Request::default()),
             &CompileLog::parse(&String::from_utf8_lossy(&first.log)),
         ),

@@ -147,7 +147,13 @@ impl Search<'_> {
             return true;
         }
         let next_log = CompileLog::parse(&text);
-        let over = result == CANCELLED || (!next_log.fails_like(log) && self.continue_from(&next, &next_log));
+        // A hunch that merely shuffles the errors would lead the search, and the diagnosis, astray.
+        let helped = if lead.evidence == Evidence::Hunch {
+            log.has_first_error_gone_from(&next_log)
+        } else {
+            !next_log.fails_like(log)
+        };
+        let over = result == CANCELLED || (helped && self.continue_from(&next, &next_log));
         self.chain.pop();
         over
     }

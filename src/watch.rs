@@ -1,7 +1,7 @@
 //! The files that NVRTC opened, or tried to, during a compile.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
@@ -25,27 +25,38 @@ pub struct Opened {
     pub unsettled_digest: Option<blake3::Hash>,
 }
 
-/// None stands for a path where there was no file.
 #[derive(Clone, Debug, Default)]
-pub struct Watch(pub BTreeMap<PathBuf, Option<Opened>>);
+pub struct Watch {
+    /// None stands for a path where there was no file.
+    paths: BTreeMap<PathBuf, Option<Opened>>,
+    /// The device and inode of each file.
+    identities: BTreeSet<(u64, u64)>,
+}
 
 impl Watch {
     pub fn note(&mut self, path: &Path) {
-        if !self.0.contains_key(path) {
+        if !self.paths.contains_key(path) {
+            let stamp = Stamp::of(path);
             let digest =
                 |stamp| (!is_settled(&stamp)).then(|| blake3::hash(&fs::read(path).unwrap_or_default()));
-            self.0.insert(
-                path.into(),
-                Stamp::of(path).map(|stamp| Opened { stamp, unsettled_digest: digest(stamp) }),
-            );
+            self.identities.extend(stamp.map(|stamp| (stamp.device, stamp.inode)));
+            self.paths
+                .insert(path.into(), stamp.map(|stamp| Opened { stamp, unsettled_digest: digest(stamp) }));
+        }
+    }
+
+    /// NVRTC skips, without opening it, another name of a header that it need read only once.
+    pub fn note_if_alias(&mut self, path: &Path, identity: (u64, u64)) {
+        if self.identities.contains(&identity) {
+            self.note(path);
         }
     }
 
     pub fn found(&self) -> impl Iterator<Item = (&PathBuf, &Opened)> {
-        self.0.iter().filter_map(|(path, opened)| Some((path, opened.as_ref()?)))
+        self.paths.iter().filter_map(|(path, opened)| Some((path, opened.as_ref()?)))
     }
 
     pub fn absent(&self) -> impl Iterator<Item = &PathBuf> {
-        self.0.iter().filter(|(_, opened)| opened.is_none()).map(|(path, _)| path)
+        self.paths.iter().filter(|(_, opened)| opened.is_none()).map(|(path, _)| path)
     }
 }

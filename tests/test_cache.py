@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -73,7 +74,7 @@ def test_a_header_that_is(change, settled, version, cached, box, toolkit):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_each_input_counts(version, cached, toolkit):
-    source = "#include <h.h>\ntemplate <int n> __global__ void k(float* out) { *out = n * H * X / out[1] + out[2] * out[3]; }"
+    source = "#include <h.h>\ntemplate <int n> __global__ void k(float* p) { *p = n * H * X / p[1] + p[2] * p[3]; }"
     base = {"options": [ARCH, "-DX=1"], "headers": {"h.h": "#define H 1"}, "names": ["k<1>", "k<2>"]}
     variations = [{}, {"source": source + " "}, {"headers": {"h.h": "#define H 2"}}, {"names": ["k<2>", "k<1>"]}]
     options = [["-DX=1", ARCH], [ARCH, "-DX=2"], ["-arch=compute_80", "-DX=1"]]
@@ -158,10 +159,11 @@ def test_a_header_beside_the_source_or_in_the_working_directory_is_found(version
         assert states[1] == "hit"
 
 
-def test_a_link_and_a_copy_differ_under_pragma_once(cached, box, toolkit):
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_link_and_a_copy_differ_under_pragma_once(version, cached, box, toolkit):
     once = box.write("include/a.h", "#pragma once\n#ifdef V\n#undef V\n#define V 2\n#else\n#define V 1\n#endif\n")
     (box.folder / "include/b.h").symlink_to(once)
-    arguments = toolkit("12.6").nvrtc, kernel("*out = V;", "a.h", "b.h"), [f"-I{once.parent}"]
+    arguments = toolkit(version).nvrtc, kernel("*out = V;", "a.h", "b.h"), [f"-I{once.parent}"]
     assert cached(*arguments) == "miss"
     box.write("include/b.h", once.read_text())
     assert cached(*arguments) == "miss"
@@ -190,7 +192,8 @@ def test_a_header_that_changes_during_the_compile_is_not_stored(box, toolkit):
     program = """
 import itertools, os, sys, threading
 from devtools import client
-header, compiling = os.open("value.h", os.O_WRONLY), threading.Thread(target=client.Program(client.load(sys.argv[1]), sys.argv[2]).compile, args=[[]])
+header, program = os.open("value.h", os.O_WRONLY), client.Program(client.load(sys.argv[1]), sys.argv[2])
+compiling = threading.Thread(target=program.compile, args=[[]])
 compiling.start()
 for count in itertools.takewhile(lambda _: compiling.is_alive(), itertools.count(10**8)):
     os.pwrite(header, b"#define VALUE %d\\n" % count, 0)
@@ -289,8 +292,12 @@ def test_a_killed_holder_hangs_nobody(box, toolkit):
 
 
 def test_a_file_system_without_locks_hangs_nobody(box, toolkit):
-    no_locks = ["strace", "-o", "trace", "-e", "trace=fcntl", "-e", "inject=fcntl:error=ENOLCK"]
-    program = "import sys; from devtools import client; [client.Program(client.load(sys.argv[1]), '').compile([]) for _ in 'ab']"
-    run = box.run(*no_locks, sys.executable, "-c", program, toolkit("12.4").nvrtc, env={"CUGUARD_CACHE": "cache"})
-    assert "F_SETLK" in (box.folder / "trace").read_text()
-    assert [record["cache"]["state"] for record in run.records] == ["miss", "hit"]
+    def traced(*flags):
+        program = "import sys; from devtools import client; client.Program(client.load(sys.argv[1]), '').compile([])"
+        command = "strace", "-o", "trace", *flags, sys.executable, "-c", program, toolkit("12.4").nvrtc
+        return box.run(*command, env={"CUGUARD_CACHE": "cache"}).record, (box.folder / "trace").read_text()
+
+    lock = re.search(r'"([^"]*/locks/\w+)"', traced("-e", "trace=openat")[1])[1]
+    shutil.rmtree(box.folder / "cache")
+    record, trace = traced("-P", lock, "-e", "inject=fcntl:error=ENOLCK")
+    assert trace.count("F_SETLK") == trace.count("INJECTED") == 1 and record["cache"]["stored"]

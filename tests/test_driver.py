@@ -16,6 +16,9 @@ cuda, route, image = c.CDLL(sys.argv[1]), sys.argv[2], open(sys.argv[3], "rb").r
 handle, path = c.c_char_p(), sys.argv[3].encode()
 out, no_options = c.byref(handle), [None, None, 0, None, None, 0]
 
+def first_use():
+    return cuda.cuLibraryGetKernel(None, handle, b"k")
+
 def look_up(get, name):
     found = c.c_void_p()
     get(name, c.byref(found), 13000, 0, None)
@@ -26,8 +29,8 @@ result = {
     "ex": lambda: cuda.cuModuleLoadDataEx(out, image, 1, (c.c_int * 1)(6), (c.c_size_t * 1)(100)),
     "file": lambda: cuda.cuModuleLoad(out, path),
     "link": lambda: cuda.cuLinkAddData_v2(out, 1, image, c.c_size_t(len(image) + 1), None, 0, None, None),
-    "library": lambda: cuda.cuLibraryLoadData(out, image, *no_options) or cuda.cuLibraryGetKernel(None, handle, b"k"),
-    "library file": lambda: cuda.cuLibraryLoadFromFile(out, path, *no_options) or cuda.cuLibraryGetKernel(None, handle, b"k"),
+    "library": lambda: cuda.cuLibraryLoadData(out, image, *no_options) or first_use(),
+    "library file": lambda: cuda.cuLibraryLoadFromFile(out, path, *no_options) or first_use(),
     "proc": lambda: look_up(look_up(cuda.cuGetProcAddress_v2, b"cuGetProcAddress"), b"cuModuleLoadData")(out, image),
     "null": lambda: cuda.cuModuleLoadData(out, None),
 }[route]()

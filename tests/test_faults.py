@@ -18,7 +18,7 @@ from devtools.store import BUILD, GUARD, ROOT
 
 NOBODY = 65534
 NEEDS_OVERLAY = kernel("*out = UINT8_MAX;", "stdint.h")
-ONE_COMPILE = "import sys; from devtools import client; sys.exit(client.Program(client.load(sys.argv[1]), sys.argv[2]).compile([]))"
+ONE_COMPILE = "import sys; from devtools import client; client.Program(client.load(sys.argv[1]), 'fail!').compile([])"
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
 
@@ -105,8 +105,8 @@ def test_descriptors_that_the_application_reuses_are_never_written(box, faults, 
 
 
 def test_a_redirected_stderr_still_gets_the_messages(box, fake_nvrtc):
-    box.python("import os; log = open('log', 'w'); os.dup2(log.fileno(), 2); " + ONE_COMPILE, fake_nvrtc, "fail here")
-    assert "fail here" in (box.folder / "log").read_text()
+    box.python("import os; log = open('log', 'w'); os.dup2(log.fileno(), 2); " + ONE_COMPILE, fake_nvrtc)
+    assert "fail!" in (box.folder / "log").read_text()
 
 
 def test_kill_9_leaves_at_most_one_cut_line_for_each_process(box, faults, fake_nvrtc, cuguard):
@@ -150,7 +150,7 @@ def test_compiles_while_a_thread_and_the_process_exit(box, faults, fake_nvrtc, t
 def test_a_small_stack(box, faults, fake_nvrtc, toolkit):
     env = {"CUGUARD_CACHE": "cache", "CUGUARD_CAPTURE": "all"}
     failing = 'fail.cu(1): error: cannot open source file "stdint.h"'
-    run = box.run(faults, "small_stack", fake_nvrtc, failing, str(32 << 10), env=env)
+    run = box.run(faults, "small_stack", fake_nvrtc, failing, str(16 << 10), env=env)
     assert (run.status, run.stdout, run.rules) == (0, "6\n", ["standard-header"])
     assert box.run(faults, "small_stack", toolkit("12.4").nvrtc, FP16, str(512 << 10), env=env).stdout == "0\n"
 
@@ -229,7 +229,8 @@ BIG = """
 import sys
 from devtools import client
 size, items = int(sys.argv[2]), range(int(sys.argv[3]))
-program = client.Program(client.load(sys.argv[1]), "fail" + "x.cu(1): error: bad\\n" * (size // 20), headers={f"{n}.h": "" for n in items})
+source = "fail" + "x.cu(1): error: bad\\n" * (size // 20)
+program = client.Program(client.load(sys.argv[1]), source, headers={f"{n}.h": "" for n in items})
 print(program.compile([f"-I/{n}" for n in items]), len(program.read("ProgramLog")))
 """
 

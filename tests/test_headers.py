@@ -70,12 +70,17 @@ def test_only_stale_copies_are_passed_over(copied_from, rules, box, toolkit):
     assert (run.rules, run.result) == (rules, 0 if rules else 6)
 
 
-@pytest.mark.parametrize("headers", ["12.1", "12.4", "12.6", "12.9"])
-@pytest.mark.parametrize("source", [FP16, BF16], ids=["fp16", "bf16"])
+@pytest.mark.parametrize("headers", ["12.1", "12.4", "12.6", "12.9", "13.0", "13.5"])
+@pytest.mark.parametrize("source", [FP16, BF16, FP8], ids=["fp16", "bf16", "fp8"])
 def test_nvrtc_11_with_only_newer_headers(headers, source, box, toolkit, alone):
-    run = box.compile(alone("11.8"), source, [ARCH, toolkit(headers).flags[0]])
+    run = box.compile(alone("11.8"), source, ["-arch=sm_90", toolkit(headers).flags[0]])
     assert run.result == 0, run.log
-    assert b"cvt.rn." in run.code
+    assert b"cvt." in run.code and "nv-target" in run.rules and "dialect-too-old" not in run.rules
+
+
+def test_nvrtc_12_with_only_the_fp8_header_of_13(box, toolkit, alone):
+    run = box.compile(alone("12.6"), FP8, [ARCH, toolkit("13.0").flags[0]])
+    assert (run.result, run.rules) == (0, ["header-mismatch"])
 
 
 def test_newer_headers_from_memory(box, toolkit):
@@ -98,6 +103,8 @@ def test_a_renamed_builtins_library_is_loaded(box, toolkit):
 def test_without_any_builtins_library_the_package_is_named(box, toolkit):
     run = box.compile(box.place("app", toolkit("13.0").nvrtc) / "libnvrtc.so.13", PLAIN, [])
     assert run.result == 7 and "nvidia-cuda-nvrtc==13.0" in run.log
+    home = box.place("cuda/lib64", toolkit("13.0").builtins).parent
+    assert box.compile(box.folder / "app/libnvrtc.so.13", PLAIN, [], env={"CUDA_HOME": home}).result == 0
 
 
 def test_the_bundled_headers_replace_mismatched_ones(box, toolkit, alone):

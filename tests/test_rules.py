@@ -190,3 +190,23 @@ def test_an_unprefixed_intrinsic_means_what_it_did(call, compile_with):
 def test_the_kin_of_a_missing_declaration(version, source, compile_with):
     run = compile_with(version, source, [ARCH])
     assert run.result == 0 and "missing-declaration" in run.rules, run.log
+
+
+@pytest.mark.parametrize("version", ["11.8", "12.4", "12.6", "12.9", "13.0", "13.5"])
+def test_an_umbrella_header_is_the_only_cause_named(version, compile_with):
+    run = compile_with(version, kernel("", "cub/cub.cuh"), [ARCH, "-std=c++17", f"{{{version}}}"])
+    assert (run.rules, run.record["retries"]) == (["umbrella-header"], []) and "cub/cub.cuh" in run.said
+
+
+@pytest.mark.parametrize(
+    ("source", "dialect", "needed"),
+    [
+        ("template <auto x> struct A {};", "14", "17"),
+        (kernel("int a[2] = {}; auto [x, y] = a;"), "14", "17"),
+        ("template <class T> requires true void f();", "17", "20"),
+        (kernel("int a[2] = {}; auto [x, y] = a + ;"), "17", None),
+    ],
+)
+def test_newer_syntax_names_its_dialect(source, dialect, needed, compile_with):
+    run = compile_with("12.6", source, [f"-std=c++{dialect}"])
+    assert [f["advice"] for f in run.record["findings"]] == ([f"pass --std=c++{needed}"] if needed else [])

@@ -57,7 +57,8 @@ def host_s_values(box, expressions):
     """Each as a literal that loses nothing."""
     lines = "".join(f"show(+({expression}));\n" for expression in expressions)
     show = 'template <class T> void show(T v) { if (std::is_floating_point<T>::value) printf("%.17e\\n", double(v));'
-    show += ' else if (v < 0) printf("(%lldLL - 1)\\n", (long long)v + 1); else printf("%lluULL\\n", (unsigned long long)v); }'
+    show += ' else if (v < 0) printf("(%lldLL - 1)\\n", (long long)v + 1);'
+    show += ' else printf("%lluULL\\n", (unsigned long long)v); }'
     includes = "".join(f"#include <{header}>\n" for header in [*C_HEADERS, *CXX_HEADERS, "cstdio"])
     source = box.write("host.cpp", f"{includes}{PRELUDE}{show}\nint main() {{\n{lines}}}\n")
     subprocess.run(["c++", "-std=c++17", "-w", source, "-o", box.folder / "host"], check=True)
@@ -81,8 +82,8 @@ def test_values_and_sizes_are_the_host_s(version, own, box, toolkit, alone):
 
 @pytest.mark.parametrize("version", ["11.8", "12.1", "13.0"])
 def test_infinity_and_nan_have_the_host_s_bits(version, box, alone):
-    body = "out[0] = INFINITY; out[1] = NAN; out[2] = -HUGE_VAL; out[3] = std::sqrt(out[4]);"
-    run = box.compile(alone(version), kernel(body, "cmath"), [ARCH])
+    body = "out[0] = INFINITY; out[1] = NAN; out[2] = -HUGE_VAL; out[3] = std::sqrt(out[4]) + std::log2(8);"
+    run = box.compile(alone(version), kernel(body, "cmath"), [ARCH, "-std=c++14"])
     assert run.log == "" and all(bits in run.code for bits in (b"2139095040", b"2143289344", b"-8388608"))
 
 

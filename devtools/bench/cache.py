@@ -38,14 +38,14 @@ def hits(rig: Rig) -> None:
     if not ctypes.util.find_library("cuda"):
         return rig.skip("a hit on the CUB kernel, against NVRTC's own cache", "that cache needs a driver")
     # The second compile of a process, so that starting the driver is not held against NVRTC.
-    arguments = "compile", "2", rig.nvrtc, CUB, *rig.options
+    arguments = ["compile", "2", str(rig.nvrtc), CUB, *rig.options]
     (own,) = rig.in_turns(3, lambda: rig.figures(*arguments, guarded=False, CUDA_CACHE_DISABLE=None)[1])
     rig.show(f"a hit on the CUB kernel, against NVRTC's own cache ({own * 1e3:.0f} ms)", own / hit, "x", least=100)
 
 
 def misses(rig: Rig) -> None:
-    for name, source, rounds in [("trivial", TRIVIAL, 300), ("CUB", CUB, 12)]:
-        ratio = rig.ratio_in_one_process(sys.executable, "work = compile_one", source, rounds, CUGUARD_CACHE="misses")
+    for name, source, rounds in [("trivial", TRIVIAL, 300), ("CUB", CUB, 20)]:
+        ratio = rig.ratio_in_one_process(source, rounds, CUGUARD_CACHE="misses")
         rig.show(f"a miss on the {name} kernel, against bare", ratio, "x", 1.03)
     steps = [{"source": f"{TRIVIAL} // {number}"} for number in range(20)]
     job = rig.box.write("job.json", json.dumps({"library": str(rig.nvrtc), "steps": steps}))

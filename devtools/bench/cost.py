@@ -56,7 +56,7 @@ def torch(rig: Rig) -> None:
 
 
 def own_time(rig: Rig) -> None:
-    arguments = rig.fake, TRIVIAL * 60, *rig.options
+    arguments = [str(rig.fake), TRIVIAL * 60, *rig.options]
 
     def added(count: int, pick: slice) -> float:
         guarded, bare = (
@@ -72,12 +72,12 @@ def own_time(rig: Rig) -> None:
 
 
 def real(rig: Rig) -> None:
-    for name, source, rounds in [("trivial", TRIVIAL, 300), ("CUB", CUB, 12)]:
-        ratio = rig.ratio_in_one_process(sys.executable, "work = compile_one", source, rounds)
+    for name, source, rounds in [("trivial", TRIVIAL, 300), ("CUB", CUB, 20)]:
+        ratio = rig.ratio_in_one_process(source, rounds)
         rig.show(f"a healthy compile of the {name} kernel, against bare", ratio, "x", 1.01)
     rig.show(
         "compiles from 8 threads, against bare",
-        rig.ratio_in_one_process(sys.executable, ON_EIGHT_THREADS, TRIVIAL, 30),
+        rig.ratio_in_one_process(TRIVIAL, 60, ON_EIGHT_THREADS, 16),
         "x",
         1.05,
     )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
@@ -17,14 +18,15 @@ extern "C" __global__ void k(float* out) {
   __shared__ typename Reduce::TempStorage storage;
   out[threadIdx.x] = Reduce(storage).Sum(out[threadIdx.x]);
 }"""
-# One process loads two copies of NVRTC, the first while the guard is off, so that they take turns exactly.
-TWO_COPIES = """
-import json, os, sys, time
+# One process calls one NVRTC in turns through the guard and at the addresses in its file, which pass the guard by.
+BOTH_WAYS = """
+import ctypes, json, os, subprocess, sys, time
 from devtools import client
-os.environ["CUGUARD_MODE"] = "off"
-bare = client.load(sys.argv[1])
-del os.environ["CUGUARD_MODE"]
-guarded, source, options, rounds = client.load(sys.argv[2]), sys.argv[3], sys.argv[5:], int(sys.argv[4])
+guarded, source, rounds, options = client.load(sys.argv[1]), sys.argv[2], int(sys.argv[3]), sys.argv[4:]
+symbols = subprocess.check_output(["nm", "-D", "--defined-only", sys.argv[1]], text=True).splitlines()
+offsets = {name.split("@")[0]: int(offset, 16) for offset, _, name in map(str.split, symbols)}
+base = ctypes.cast(guarded.nvrtcVersion, ctypes.c_void_p).value - offsets["nvrtcVersion"]
+bare = type("Bare", (), {name: staticmethod(guarded._FuncPtr(base + offset)) for name, offset in offsets.items()})
 
 def compile_one(nvrtc, number):
     program = client.Program(nvrtc, f"{source} // {number}")
@@ -68,17 +70,13 @@ class Rig:
         """The median of each, over rounds in which they take turns."""
         return [median(column) for column in zip(*([m() for m in measurements] for _ in range(rounds)), strict=True)]
 
-    def ratio_in_one_process(self, python: str, work: str, source: str, rounds: int, **env: Any) -> float:
-        copies = [self.box.folder / name / self.nvrtc.name for name in ("bare", "guarded")]
-        for copy in copies:
-            if not copy.exists():
-                copy.parent.mkdir()
-                copy.write_bytes(self.nvrtc.read_bytes())
-        run = self.run(
-            python, "-c", TWO_COPIES.replace("WORK", work), *copies, source, str(rounds), *self.options, **env
-        )
-        if {record["nvrtc"]["path"] for record in run.records} != {str(copies[1])}:
-            raise RuntimeError("the guard was not on exactly one of the two copies")
+    def ratio_in_one_process(
+        self, source: str, rounds: int, work: str = "work = compile_one", compiles: int = 1, **env: Any
+    ) -> float:
+        program = BOTH_WAYS.replace("WORK", work)
+        run = self.run(sys.executable, "-c", program, self.nvrtc, source, str(rounds), *self.options, **env)
+        if len(run.records) != (rounds + 1) * compiles:
+            raise RuntimeError("the guard did not see exactly half of the compiles")
         return float(median(json.loads(run.stdout)))
 
     def show(self, what: str, value: float, unit: str, most: float | None = None, least: float | None = None) -> None:

@@ -99,7 +99,7 @@ pub fn overlay(with_cxx: bool, use_libcudacxx: bool) -> Overlay {
             } else {
                 format!("#include <cuda/std/{name}>\n")
             };
-            files.push((name.into(), format!("{}{forward}", include("utility.hpp")).into()));
+            files.push((name.into(), format!("{forward}{}", include("type_traits.hpp")).into()));
         }
     }
     Overlay::new(files)

@@ -13,7 +13,9 @@ pub static RULE: Rule = Rule {
     summary: "NVRTC cannot find its builtins library",
     explanation: "NVRTC opens `libnvrtc-builtins.so.X.Y` by name. That fails when its folder is not on the loader's path: the \
         13.0 wheel has no `RUNPATH`, and bundlers rename the file.",
-    repair: Some("The library beside NVRTC, or in a matching toolkit, is loaded by its full path."),
+    repair: Some(
+        "The library beside NVRTC, or in a toolkit that is named or matches, is loaded by its full path.",
+    ),
     after,
     ..Rule::BASE
 };
@@ -53,6 +55,7 @@ fn candidates(context: &Context, wanted: &str) -> Vec<PathBuf> {
     beside.dedup();
     let installs =
         context.matching_toolkits().flat_map(|toolkit| toolkit.dirs[0].ancestors().skip(1).take(2));
+    let installs = context.settings.toolkits.iter().map(|(_, root)| root.as_path()).chain(installs);
     let folders =
         beside.iter().map(PathBuf::from).chain(installs.flat_map(|root| {
             LIBRARY_FOLDERS.iter().flat_map(move |folder| expand(root, folder, context.disk))

@@ -50,11 +50,14 @@ fn before(context: &Context) -> Option<Lead> {
 fn grouped_at(text: &[u8], start: usize, separator: u8) -> Option<usize> {
     let digits = |from: usize| text[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
     let first_end = start + digits(start);
+    if !(1..=3).contains(&(first_end - start)) || text[start] == b'0' {
+        return None;
+    }
     let mut end = first_end;
     while text.get(end) == Some(&separator) && digits(end + 1) == 3 {
         end += 4;
     }
-    ((1..=3).contains(&(first_end - start)) && text[start] != b'0' && end > first_end).then_some(end)
+    (end > first_end).then_some(end)
 }
 
 fn numbers(expression: &[u8], separator: u8) -> Vec<Range<usize>> {

@@ -33,7 +33,11 @@ pub mod wrong_gpu;
 pub use context::{Context, IncludeDir, Scene};
 
 use crate::{
-    compile_log::CompileLog, compiler::Tool, finding::Lead, options::PRE_INCLUDE, request::Request,
+    compile_log::CompileLog,
+    compiler::Tool,
+    finding::{Evidence, Lead},
+    options::PRE_INCLUDE,
+    request::Request,
     settings::same_word,
 };
 
@@ -49,8 +53,8 @@ pub static ALL: &[&Rule] = &[
     &arch_too_new::RULE,
     &arch_too_old::RULE,
     &umbrella_header::RULE,
-    &host_header::RULE,
     &system_header::RULE,
+    &host_header::RULE,
     &standard_header::RULE,
     &header_mismatch::RULE,
     &shadowed_header::RULE,
@@ -117,8 +121,16 @@ pub fn before(context: &Context) -> Vec<Lead> {
     active(context).filter_map(|rule| (rule.before)(context)).collect()
 }
 
+/// A fault that is certain and has no repair ends the matter: what later rules see in the log follows from it.
 pub fn after(context: &Context, log: &CompileLog) -> Vec<Lead> {
-    active(context).flat_map(|rule| (rule.after)(context, log)).collect()
+    let mut leads = vec![];
+    for rule in active(context) {
+        leads.extend((rule.after)(context, log));
+        if leads.last().is_some_and(|lead| lead.evidence == Evidence::Certain && lead.repair.is_none()) {
+            break;
+        }
+    }
+    leads
 }
 
 /// Jitify fails compiles on purpose, and reads from the log which header to load next.

@@ -18,6 +18,23 @@ pub static RULE: Rule = Rule {
 const KEYWORDS: [(&str, u32); 2] =
     [("concept consteval constinit requires char8_t", 20), ("constexpr static_assert nullptr noexcept", 11)];
 
+/// An older dialect sees only a syntax error in these. They are written without spaces.
+const SYNTAX: [(&str, u32); 8] = [
+    (">requires", 20),
+    (")requires", 20),
+    ("<=>", 20),
+    ("<auto", 17),
+    ("auto[", 17),
+    ("auto&[", 17),
+    ("auto&&[", 17),
+    ("ifconstexpr", 17),
+];
+
+fn by_syntax(source_line: &str) -> Option<u32> {
+    let packed: String = source_line.split_whitespace().take(200).collect();
+    SYNTAX.iter().find(|(syntax, _)| packed.contains(syntax)).map(|(_, dialect)| *dialect)
+}
+
 fn after(context: &Context, log: &CompileLog) -> Vec<Lead> {
     let in_own_code = log.errors.iter().filter(|error| {
         error.file().is_some_and(|file| !Package::owns_file(file) && !overlay::owns_file(file))
@@ -28,7 +45,12 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Lead> {
             .iter()
             .find(|(words, _)| keyword.is_some_and(|word| fits(words, word)))
             .map(|(_, dialect)| *dialect);
-        by_keyword.or(named_in(error.message).filter(|_| !error.message.contains("not allow")))
+        by_keyword.or(named_in(error.message).filter(|_| !error.message.contains("not allow"))).or_else(
+            || {
+                let is_syntax_error = fits("expected* this* \"auto\"*", error.message);
+                by_syntax(error.next_line).filter(|_| is_syntax_error && dialect(context).is_some())
+            },
+        )
     });
     let needed = named.max().filter(|&needed| dialect(context).is_none_or(|current| current < needed));
     let lead = needed.map(|needed| {

@@ -1,5 +1,5 @@
 use super::{Context, Rule, host_header};
-use crate::{compile_log::CompileLog, finding::Lead, text::fits};
+use crate::{compile_log::CompileLog, finding::Lead, overlay::standard, text::fits};
 
 pub static RULE: Rule = Rule {
     name: "umbrella-header",
@@ -14,20 +14,20 @@ const UMBRELLAS: &str = "cub/cub.cuh cub/device/* thrust/*_vector.h thrust/sort.
     thrust/transform*.h thrust/execution_policy.h thrust/for_each.h thrust/fill.h thrust/device_ptr.h thrust/unique.h";
 
 fn after(context: &Context, log: &CompileLog) -> Vec<Lead> {
-    let is_host_code = |message: &str| {
-        message.contains("not allowed in JIT mode")
-            || message.contains("use of <cub/cub.cuh>")
-            || message.contains("Including <cub/")
-    };
+    let wants_host_library = log
+        .missing_header()
+        .is_some_and(|header| host_header::is_host_only(header) || standard::language_of(header).is_some());
     let host_code = log.errors.iter().any(|error| {
         error.file().is_some_and(|file| file.contains("cub/") || file.contains("thrust/"))
-            && (is_host_code(error.message)
-                || log.missing_header().is_some_and(host_header::is_host_only)
-                || error.message.contains("NVRTC"))
+            && (wants_host_library
+                || ["not allowed in JIT mode", "NVRTC"].iter().any(|words| error.message.contains(words)))
     });
+    if !host_code {
+        return vec![];
+    }
     let included = context.request.program.texts().flat_map(includes).find(|header| fits(UMBRELLAS, header));
-    if !host_code
-        || (included.is_none() && !log.text.contains("cub/device/") && !log.text.contains("thrust/system/"))
+    if included.is_none()
+        && !["cub/cub.cuh(", "cub/device/", "thrust/system/"].iter().any(|path| log.text.contains(path))
     {
         return vec![];
     }

@@ -14,6 +14,7 @@ from devtools.sandbox import Sandbox
 from devtools.store import COMMAND, Toolkit
 
 PROGRAMS = Path(__file__).parent / "programs"
+EMPTY_SOURCE = "af1349b9f5f9a1a6a0404dea36dcc949"
 RAMP = [3.0 * thread + 1 for thread in range(32)]
 
 
@@ -92,7 +93,8 @@ def test_a_framework_s_own_kernels_come_out_byte_for_byte(job, parts, caller, pr
         (bare, bare_code), (guarded, guarded_code) = run(part, False), run(part, True)
         assert (guarded.stdout, guarded.stderr, guarded_code) == (bare.stdout, bare.stderr, bare_code)
         # The framework stores one file for each compile, so its own count checks the journal's.
-        assert len(guarded.records) == len(guarded_code)
+        # CuPy also compiles an empty source once, to learn NVRTC's version.
+        assert sum(record["source_hash"] != EMPTY_SOURCE for record in guarded.records) == len(guarded_code)
         assert all(record["outcome"] == "ok" and caller in record["caller"] for record in guarded.records)
         return guarded_code.keys()
 

@@ -1,5 +1,6 @@
 // The scan that stops Omega_h on CUDA 11.4 to 12.1.
 #include <thrust/device_vector.h>
+#include <thrust/execution_policy.h>
 #include <thrust/sequence.h>
 #include <thrust/transform_scan.h>
 

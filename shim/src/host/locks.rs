@@ -12,13 +12,14 @@ use std::{
 use crate::{nvrtc::programs::Tables, report::Reporter};
 
 type Guard<T> = MutexGuard<'static, T>;
+type BothGuards = (Guard<Tables>, Guard<Reporter>);
 
 static TABLES: Mutex<Tables> = Mutex::new(Tables::new());
 static REPORTER: Mutex<Reporter> = Mutex::new(Reporter::new());
 
 thread_local! {
     // With no destructor, it still works while the thread exits.
-    static HELD_FOR_FORK: Cell<ManuallyDrop<Option<(Guard<Tables>, Guard<Reporter>)>>> = const { Cell::new(ManuallyDrop::new(None)) };
+    static HELD_FOR_FORK: Cell<ManuallyDrop<Option<BothGuards>>> = const { Cell::new(ManuallyDrop::new(None)) };
 }
 
 static IN_USE: AtomicBool = AtomicBool::new(false);

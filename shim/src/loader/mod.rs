@@ -52,9 +52,8 @@ pub fn scan() {
 /// A later preload that wants the same notification gets it too.
 pub fn notify_next() {
     // SAFETY: it is 0 or the address of a `__gmon_start__` in a library that was loaded with the program.
-    if let Some(next) =
-        unsafe { std::mem::transmute::<usize, Option<extern "C" fn()>>(NEXT_NOTIFIED.load(Relaxed)) }
-    {
+    let next = unsafe { std::mem::transmute::<usize, Option<extern "C" fn()>>(NEXT_NOTIFIED.load(Relaxed)) };
+    if let Some(next) = next {
         next();
     }
 }

@@ -157,11 +157,8 @@ impl Object<'_> {
         }
         let start = low / page * page;
         // SAFETY: the pages are this object's. They lose no permission, since other threads may be using them.
-        let protect = |extra| {
-            protection & libc::PROT_WRITE != 0
-                || unsafe { libc::mprotect(start as *mut c_void, high + WORD - start, protection | extra) }
-                    == 0
-        };
+        let allow = |bits| unsafe { libc::mprotect(start as *mut c_void, high + WORD - start, bits) } == 0;
+        let protect = |extra| protection & libc::PROT_WRITE != 0 || allow(protection | extra);
         if !protect(libc::PROT_WRITE) {
             return false;
         }

@@ -26,7 +26,7 @@ use super::{
     session::{self, Session, c_string},
 };
 use crate::{
-    host::{facts, locale, quiet::NoWriteSignals, settings, shielded},
+    host::{facts, locale, settings, shielded},
     report,
 };
 
@@ -90,8 +90,6 @@ unsafe fn compile(arguments: &Arguments, errno: &session::Errno, after_fault: bo
     let scene = Scene::new(&described.info, &host, settings, &disk);
 
     let compiled = if let (Ok(request), Some(tracked)) = (&request, &tracked) {
-        // Overlays, captures and cache entries are files too.
-        let _quiet = NoWriteSignals::new();
         // SAFETY: the caller's promise, and the request was read from these arguments.
         let mut session = unsafe { Session::new(arguments, errno, &described, tracked, request) };
         GUARDING.set(true);
@@ -110,7 +108,8 @@ unsafe fn compile(arguments: &Arguments, errno: &session::Errno, after_fault: bo
         if is_stub {
             return result;
         }
-        pipeline::forwarded(first, &scene)
+        // The fault may have been in a rule.
+        pipeline::forwarded(first, (!after_fault).then_some(&scene))
     };
 
     let Compiled { outcome, cache, capture, warnings, .. } = &compiled;

@@ -16,7 +16,7 @@ use crate::{
 pub struct Described {
     epoch: u64,
     pub info: CompilerInfo,
-    /// Whether its calls of `fopen` come to us.
+    /// Whether its file calls come to us.
     pub watched: AtomicBool,
 }
 

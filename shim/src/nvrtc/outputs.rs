@@ -99,8 +99,8 @@ pub unsafe fn get(nvrtc: Nvrtc, function: Function, program: Handle, out: *mut c
         .into_iter()
         .chain([LOG])
         .find(|&(size_of, copy_out)| function == size_of || function == copy_out);
-    // SAFETY: the caller's own arguments, or a copy that lives as long as its program.
     let Some((answers, asked)) = answers.zip(asked) else {
+        // SAFETY: the caller's own arguments, or a copy that lives as long as its program.
         return unsafe { nvrtc.call(function, program, out) };
     };
     let wants_size = function == asked.0;
@@ -135,8 +135,8 @@ pub unsafe fn lowered_name(
     let elsewhere = answers(nvrtc, program).filter(|answers| {
         (answers.cached_is_current || answers.copy.is_some()) && !expression.is_null() && !lowered.is_null()
     });
-    // SAFETY: the caller's own arguments.
     let Some(answers) = elsewhere else {
+        // SAFETY: the caller's own arguments.
         return unsafe { nvrtc.nvrtcGetLoweredName(program, expression, lowered) };
     };
     // SAFETY: it is a C string of the caller's.

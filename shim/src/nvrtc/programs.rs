@@ -70,6 +70,7 @@ pub fn with<T>(nvrtc: Nvrtc, program: Handle, work: impl FnOnce(&mut Tracked) ->
     shielded(|| locks::tables().programs.get_mut(&(nvrtc.0.epoch(), program)).map(work)).flatten()
 }
 
+#[allow(clippy::too_many_arguments)]
 pub unsafe fn create(
     nvrtc: Nvrtc,
     _: Function,
@@ -132,8 +133,8 @@ impl Reader {
     pub unsafe fn strings<'a>(&mut self, list: Strings, count: c_int) -> Result<Vec<&'a [u8]>, Unread> {
         match usize::try_from(count) {
             Ok(count) if count > MAX_ITEMS => Err(Unread::TooLarge),
-            // SAFETY: the caller's promise.
             Ok(count) if count == 0 || !list.is_null() => {
+                // SAFETY: the caller's promise.
                 (0..count).map(|index| unsafe { self.string(*list.add(index)) }).collect()
             }
             _ => Err(Unread::Invalid),
@@ -199,8 +200,8 @@ pub unsafe fn add_name_expression(
     // SAFETY: the caller's own arguments.
     let result = unsafe { nvrtc.nvrtcAddNameExpression(program, expression) };
     if result == SUCCESS && !expression.is_null() {
-        // SAFETY: NVRTC has just read the same string.
         with(nvrtc, program, |tracked| {
+            // SAFETY: NVRTC has just read the same string.
             tracked.name_expressions.push(unsafe { CStr::from_ptr(expression) }.to_bytes().into())
         });
     }

@@ -26,7 +26,7 @@ use super::{
     watch,
 };
 use crate::{
-    host::{self, facts, locale::CLocale},
+    host::{self, facts, locale::CLocale, quiet::NoWriteSignals},
     loader::objects,
 };
 
@@ -40,6 +40,8 @@ pub struct Session<'a> {
     /// The copy that the last attempt used, and the request that it was made for.
     copy: Option<(Handle, Request)>,
     watch: Option<Watch>,
+    /// For overlays, captures and cache entries. It is lifted while NVRTC runs.
+    quiet: Option<NoWriteSignals>,
 }
 
 /// Texts as C wants them. None of ours holds a NUL.
@@ -69,7 +71,16 @@ impl<'a> Session<'a> {
         tracked: &'a Tracked,
         original: &'a Request,
     ) -> Self {
-        Self { arguments, errno, described, tracked, original, copy: None, watch: None }
+        Self {
+            arguments,
+            errno,
+            described,
+            tracked,
+            original,
+            copy: None,
+            watch: None,
+            quiet: Some(NoWriteSignals::new()),
+        }
     }
 
     pub fn copy(&self) -> Option<Handle> {
@@ -135,10 +146,13 @@ impl Compiler for Session<'_> {
         let (count, options) = changed.as_ref().map_or((arguments.count, arguments.options), |list| {
             (list.pointers.len() as c_int, list.pointers.as_ptr())
         });
+        self.quiet = None;
         // SAFETY: the caller's own arguments, or ours that are as good.
-        watch::during(&mut self.watch, || unsafe {
+        let attempt = watch::during(&mut self.watch, || unsafe {
             attempt(&Arguments { program, count, options, ..*arguments }, self.errno, request.c_locale)
-        })
+        });
+        self.quiet = Some(NoWriteSignals::new());
+        attempt
     }
 
     fn load_library(&mut self, path: &Path) -> Result<(), String> {
@@ -176,10 +190,10 @@ impl Compiler for Session<'_> {
 /// # Safety
 /// `text` is null or a C string.
 unsafe fn message(text: *const c_char) -> String {
-    // SAFETY: the caller's promise.
     if text.is_null() {
         String::new()
     } else {
+        // SAFETY: the caller's promise.
         unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
     }
 }
@@ -215,10 +229,10 @@ pub unsafe fn attempt(arguments: &Arguments, errno: &Errno, c_locale: bool) -> A
     let duration = started.elapsed();
     drop(locale);
     const INVALID_PROGRAM: c_int = 4;
-    // SAFETY: NVRTC has just accepted the program.
     Attempt {
         result,
         duration,
+        // SAFETY: NVRTC has just accepted the program.
         log: if result == INVALID_PROGRAM { vec![] } else { unsafe { nvrtc.log(program) } },
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    ffi::{CStr, OsStr, c_char},
+    ffi::{CStr, OsStr, c_char, c_int},
     mem::ManuallyDrop,
     os::unix::ffi::OsStrExt,
     path::Path,
@@ -17,9 +17,16 @@ use crate::{host::shielded, loader};
 thread_local!(static CURRENT: RefCell<ManuallyDrop<Option<Watch>>> = const { RefCell::new(ManuallyDrop::new(None)) });
 
 pub fn install(nvrtc: Nvrtc) -> bool {
-    let ours = fopen as *const () as usize;
-    // SAFETY: ours has the same signature, and on 64-bit Linux the two are one function.
-    unsafe { loader::replace_imports(nvrtc.address(), &[("fopen", ours), ("fopen64", ours)]) }
+    let [fopen, stat, xstat] =
+        [fopen as *const (), stat as *const (), xstat as *const ()].map(|ours| ours as usize);
+    // SAFETY: ours have the same signatures, and on 64-bit Linux the 64 in a name changes nothing.
+    unsafe {
+        loader::replace_imports(nvrtc.address(), &[("fopen", fopen), ("fopen64", fopen)])
+            && loader::replace_imports(
+                nvrtc.address(),
+                &[("__xstat", xstat), ("__xstat64", xstat), ("stat", stat), ("stat64", stat)],
+            )
+    }
 }
 
 /// Adds what NVRTC opens during `work` to `watch`, if there is one.
@@ -31,13 +38,37 @@ pub fn during<T>(watch: &mut Option<Watch>, work: impl FnOnce() -> T) -> T {
     done
 }
 
+/// # Safety
+/// `path` is a C string.
+unsafe fn tell(path: *const c_char, note: impl FnOnce(&mut Watch, &Path)) {
+    // SAFETY: the caller's promise.
+    let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()));
+    shielded(|| CURRENT.with_borrow_mut(|current| current.as_mut().map(|watch| note(watch, path))));
+}
+
 unsafe extern "C" fn fopen(path: *const c_char, mode: *const c_char) -> *mut libc::FILE {
-    // SAFETY: NVRTC passes two C strings.
-    if !path.is_null() && unsafe { *mode } as u8 == b'r' {
-        // SAFETY: as above.
-        let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()));
-        shielded(|| CURRENT.with_borrow_mut(|current| current.as_mut().map(|watch| watch.note(path))));
+    // SAFETY: NVRTC's own arguments, which are two C strings.
+    unsafe {
+        if !path.is_null() && CStr::from_ptr(mode).to_bytes().starts_with(b"r") {
+            tell(path, Watch::note);
+        }
+        libc::fopen(path, mode)
     }
+}
+
+unsafe extern "C" fn stat(path: *const c_char, status: *mut libc::stat) -> c_int {
+    // SAFETY: NVRTC's own arguments. Success shows that the path is a C string, and fills `status`.
+    unsafe {
+        let result = libc::stat(path, status);
+        if result == 0 {
+            tell(path, |watch, path| watch.note_if_alias(path, ((*status).st_dev, (*status).st_ino)));
+        }
+        result
+    }
+}
+
+/// `stat` before glibc 2.33. On 64-bit Linux its structure has only one version.
+unsafe extern "C" fn xstat(_version: c_int, path: *const c_char, status: *mut libc::stat) -> c_int {
     // SAFETY: NVRTC's own arguments.
-    unsafe { libc::fopen(path, mode) }
+    unsafe { stat(path, status) }
 }

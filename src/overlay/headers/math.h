@@ -26,6 +26,22 @@ using ::llrintf; using ::llround; using ::llroundf; using ::lrint; using ::lrint
 using ::lroundf; using ::modf; using ::modff; using ::nextafter; using ::nextafterf; using ::pow;
 using ::powf; using ::remainder; using ::remainderf; using ::remquo; using ::remquof; using ::scalbn;
 using ::scalbnf; using ::abs; using ::isfinite; using ::isinf; using ::isnan; using ::signbit;
+
+// An integer argument counts as a double. Only integers have %.
+#if __cplusplus >= 201103L
+#define CUGUARD_OF_INTEGER(name) \
+  template <class T, class = decltype(T() % T())> __device__ double name(T x) { return ::name(double(x)); }
+CUGUARD_OF_INTEGER(acos) CUGUARD_OF_INTEGER(acosh) CUGUARD_OF_INTEGER(asin) CUGUARD_OF_INTEGER(asinh)
+CUGUARD_OF_INTEGER(atan) CUGUARD_OF_INTEGER(atanh) CUGUARD_OF_INTEGER(cbrt) CUGUARD_OF_INTEGER(ceil)
+CUGUARD_OF_INTEGER(cos) CUGUARD_OF_INTEGER(cosh) CUGUARD_OF_INTEGER(erf) CUGUARD_OF_INTEGER(erfc)
+CUGUARD_OF_INTEGER(exp) CUGUARD_OF_INTEGER(exp2) CUGUARD_OF_INTEGER(expm1) CUGUARD_OF_INTEGER(fabs)
+CUGUARD_OF_INTEGER(floor) CUGUARD_OF_INTEGER(lgamma) CUGUARD_OF_INTEGER(log) CUGUARD_OF_INTEGER(log10)
+CUGUARD_OF_INTEGER(log1p) CUGUARD_OF_INTEGER(log2) CUGUARD_OF_INTEGER(logb) CUGUARD_OF_INTEGER(nearbyint)
+CUGUARD_OF_INTEGER(rint) CUGUARD_OF_INTEGER(round) CUGUARD_OF_INTEGER(sin) CUGUARD_OF_INTEGER(sinh)
+CUGUARD_OF_INTEGER(sqrt) CUGUARD_OF_INTEGER(tan) CUGUARD_OF_INTEGER(tanh) CUGUARD_OF_INTEGER(tgamma)
+CUGUARD_OF_INTEGER(trunc)
+template <class T, class U, class = decltype(T() % U())> __device__ double pow(T x, U y) { return ::pow(double(x), double(y)); }
+#endif
 }
 
 #ifndef INFINITY

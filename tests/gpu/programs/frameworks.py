@@ -8,8 +8,16 @@ import sys
 import tempfile
 
 HALF = '#include <cuda_fp16.h>\nextern "C" __global__ void k(float* out) { *out = __half2float(__float2half(2.75f)); }'
-TORCH_SPECIAL = ["airy_ai", "bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1", "digamma", "entr", "erfc", "erfcx", "erfinv", "exp2", "gammaln", "i0", "i0e", "i1", "i1e", "log_ndtr", "modified_bessel_i0", "modified_bessel_i1", "modified_bessel_k0", "modified_bessel_k1", "ndtri", "scaled_modified_bessel_k0", "scaled_modified_bessel_k1", "sinc", "spherical_bessel_j0"]
-CUPY_FUNCTIONS = ["sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "square", "negative", "absolute", "sign", "rint", "reciprocal", "isnan", "isfinite", "conj", "angle", "sum", "prod", "max", "min", "argmax", "argmin", "mean", "var", "std", "cumsum", "cumprod", "any", "all", "count_nonzero", "nansum", "diff", "flip", "sinc", "cbrt", "floor", "ceil", "trunc", "degrees"]
+TORCH_SPECIAL = """
+airy_ai bessel_j0 bessel_j1 bessel_y0 bessel_y1 digamma entr erfc erfcx erfinv exp2 gammaln i0 i0e i1 i1e log_ndtr
+modified_bessel_i0 modified_bessel_i1 modified_bessel_k0 modified_bessel_k1 ndtri scaled_modified_bessel_k0
+scaled_modified_bessel_k1 sinc spherical_bessel_j0
+"""
+CUPY_FUNCTIONS = """
+sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh exp expm1 log log1p log2 log10 sqrt square negative
+absolute sign rint reciprocal isnan isfinite conj angle sum prod max min argmax argmin mean var std cumsum cumprod
+any all count_nonzero nansum diff flip sinc cbrt floor ceil trunc degrees
+"""
 
 
 def show(array):
@@ -22,7 +30,7 @@ def cupy_kernels(part, parts):
 
     # CuPy's random folder is in each program's name, and so in the code of each assert.
     tempfile._get_candidate_names()._rng, tempfile._name_sequence._rng_pid = random.Random(part), os.getpid()
-    for name in CUPY_FUNCTIONS[int(part) :: int(parts)]:
+    for name in CUPY_FUNCTIONS.split()[int(part) :: int(parts)]:
         for kind in ("float16", "float32", "float64", "int32", "uint8"):
             show(getattr(cupy, name)(cupy.asarray(numpy.linspace(0.1, 3, 64).astype(kind))).get())
 
@@ -30,7 +38,7 @@ def cupy_kernels(part, parts):
 def torch_kernels(part, parts):
     import torch
 
-    for name in TORCH_SPECIAL[int(part) :: int(parts)]:
+    for name in TORCH_SPECIAL.split()[int(part) :: int(parts)]:
         for kind in (torch.float32, torch.float64, torch.int32):
             show(getattr(torch.special, name)(torch.linspace(0.1, 3, 64).to("cuda", kind)).cpu().numpy())
 

@@ -1,0 +1,22 @@
+#![no_main]
+
+#[path = "../../shim/src/loader/elf.rs"]
+mod elf;
+
+use elf::{Dynamic, Memory};
+
+struct Object<'a>(&'a [u8]);
+
+impl Memory for Object<'_> {
+    fn bytes(&self, address: usize, length: usize) -> Option<&[u8]> {
+        self.0.get(address..)?.get(..length)
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let object = Object(bytes);
+    let dynamic = Dynamic::read(&object, 0, bytes);
+    assert!(dynamic.definitions("a").all(|definition| object.bytes(definition.value_at, 8).is_some()));
+    assert!(dynamic.bindings().filter(|binding| dynamic.is_to(*binding, "a")).count() <= bytes.len());
+    assert!((dynamic.function("a").is_none() && !dynamic.is_called("a")) || bytes.contains(&b'a'));
+});

@@ -1,0 +1,37 @@
+//! The log's parser, and every rule on what it reads. The lines also serve as options, source and name expressions.
+#![no_main]
+
+use cuguard_core::{
+    compile_log::CompileLog,
+    compiler::{CompilerInfo, Host},
+    disk::Disk,
+    request::{Program, Request},
+    rules::{self, Context, Scene},
+    settings::Settings,
+    version::Version,
+};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let log = CompileLog::parse(text);
+    assert!(log.fails_like(&log) && !log.has_error_gone_from(&log));
+
+    let compiler =
+        CompilerInfo { version: Some(Version::new(12, 6)), archs: vec![50, 90], ..CompilerInfo::default() };
+    let host = Host { decimal_comma: true, digit_separator: Some(b','), ..Host::default() };
+    let (settings, disk) = (Settings::read([], "/".as_ref()), Disk::default());
+    let scene = Scene::new(&compiler, &host, &settings, &disk).without_toolkits();
+    let request = Request {
+        program: Program { source: text.into(), ..Program::default() }.into(),
+        // No include path, so that the rules stay off this machine's disk.
+        options: text.lines().filter(|line| !line.contains("-I") && !line.contains("include-path")).collect(),
+        name_expressions: text.lines().map(Vec::from).collect(),
+        ..Request::default()
+    };
+    let context = Context::new(&scene, &request);
+    assert!(
+        rules::before(&context)
+            .iter()
+            .chain(&rules::after(&context, &log))
+            .all(|lead| !lead.finding.advice.is_empty())
+    );
+});
