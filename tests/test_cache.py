@@ -125,6 +125,8 @@ NAMED = {
     "the length of __FILE__": (kernel("*out = sizeof __FILE__;"), [], "miss", "miss"),
     "a header's macro": (kernel("*out = LENGTH;", "length.h"), [], "miss", "miss"),
     "a header's macro that is not used": (kernel("*out = 1;", "length.h"), [], "hit", "hit"),
+    "an option's macro": (kernel("*out = sizeof NAME;"), ["-DNAME=__FILE__"], "miss", "miss"),
+    "a default argument": (kernel("constexpr char c = third(); *out = c;", "caller.h"), ["-std=c++17"], "miss", "miss"),
     "-lineinfo": (PLAIN, ["-lineinfo"], "miss", "miss"),
 }
 
@@ -135,12 +137,17 @@ def test_the_program_s_name_counts_only_where_it_reaches(through, version, cache
     source, options, in_other_folder, under_other_name = NAMED[through]
     own = box.write("own/length.h", "#define NAME __FILE__\n#define LENGTH \\\n sizeof(NAME)\n").parent
 
+    caller = "#if __CUDACC_VER_MAJOR__ < 12\n#define third() __FILE__[2]\n#else\n#define HERE __builtin_FILE()\n"
+    box.write(
+        "own/caller.h", caller + "__device__ constexpr char third(const char* s = HERE) { return s[2]; }\n#endif\n"
+    )
+
     def state(name, cwd="work"):
         flags = [ARCH, f"-I{own}", *toolkit(version).flags, *options]
         return cached(toolkit(version).nvrtc, source, flags, {"name": name}, cwd=box.place(cwd))
 
     assert [state("/gone/tmpa/kern.cu"), state("/gone/tmpa/kern.cu")] == ["miss", "hit"]
-    assert state("/gone/tmpa/kern.cu", cwd="elsewhere") == ("miss" if options else "hit")
+    assert state("/gone/tmpa/kern.cu", cwd="elsewhere") == ("miss" if "-lineinfo" in options else "hit")
     assert [state("/gone/tmp_b/kern.cu"), state("/gone/tmpa/other.cu")] == [in_other_folder, under_other_name]
     assert state("kern.cu") == in_other_folder
 

@@ -29,6 +29,7 @@ REAL_LOGS = {
 }
 WRAPPINGS = [
     lambda log: log.replace("\n", "\r\n"),
+    lambda log: log.replace(" ", "\u00a0"),
     lambda log: log.replace("error", "\x1b[01;31merror\x1b[0m"),
     lambda log: "".join(f"2026-01-02T03:04:05.678Z [rank3]: {line}\n" for line in log.splitlines()),
     lambda log: "".join(f" 7: [1,0]<stderr>:{line}\n" for line in log.splitlines()),

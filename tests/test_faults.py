@@ -150,9 +150,9 @@ def test_compiles_while_a_thread_and_the_process_exit(box, faults, fake_nvrtc, t
 def test_a_small_stack(box, faults, fake_nvrtc, toolkit):
     env = {"CUGUARD_CACHE": "cache", "CUGUARD_CAPTURE": "all"}
     failing = 'fail.cu(1): error: cannot open source file "stdint.h"'
-    run = box.run(faults, "small_stack", fake_nvrtc, failing, str(16 << 10), env=env)
+    run = box.run(faults, "small_stack", fake_nvrtc, failing, str(24 << 10), env=env)
     assert (run.status, run.stdout, run.rules) == (0, "6\n", ["standard-header"])
-    assert box.run(faults, "small_stack", toolkit("12.4").nvrtc, FP16, str(512 << 10), env=env).stdout == "0\n"
+    assert box.run(faults, "small_stack", toolkit("12.4").nvrtc, FP16, str(256 << 10), env=env).stdout == "0\n"
 
 
 def test_a_thread_is_not_cancelled_inside_the_guard(box, faults, fake_nvrtc):

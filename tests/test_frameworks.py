@@ -1,7 +1,7 @@
 """Real clients, unmodified. They need no GPU to compile."""
 
 import pytest
-from kernels import FP16
+from kernels import FP16, kernel
 
 from devtools.store import BUILD, ROOT, wheels
 
@@ -51,3 +51,16 @@ def test_cudarc(cuguard, toolkit):
     assert "NV_IS_DEVICE" in cuguard("run", "--mode", "off", *program).stdout
     run = cuguard("run", *program)
     assert run.status == 0 and "repaired round_to_bf16.cu [header-mismatch]" in run.stderr
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("header", ["cupy/carray.cuh", "cub/block/block_reduce.cuh"])
+def test_cupy_s_headers_and_random_folder_do_not_defeat_the_cache(header, box, toolkit):
+    include = wheels("clients", CLIENTS) / "cupy/_core/include"
+    folders = [*(include / "cupy/_cccl" / part for part in ("cub", "thrust", "libcudacxx")), include]
+    options = [*(f"-I{folder}" for folder in folders), toolkit("13.0").flags[0], "--std=c++17", "-default-device"]
+    source = kernel("*out = 1;", "cupy/complex.cuh", header)
+    steps = [{"source": source, "name": f"/tmp/{folder}/k.cubin.cu", "options": options} for folder in ("tmpa", "tmpb")]
+    run = box.compile_all(toolkit("13.0").nvrtc, steps, env={"CUGUARD_CACHE": "cache"})
+    assert [record["cache"]["state"] for record in run.records] == ["miss", "hit"]
+    assert run.steps == box.compile_all(toolkit("13.0").nvrtc, steps, guarded=False).steps

@@ -71,16 +71,16 @@ def test_only_stale_copies_are_passed_over(copied_from, rules, box, toolkit):
 
 
 @pytest.mark.parametrize("headers", ["12.1", "12.4", "12.6", "12.9", "13.0", "13.5"])
-@pytest.mark.parametrize("source", [FP16, BF16, FP8], ids=["fp16", "bf16", "fp8"])
+@pytest.mark.parametrize("source", [FP16, BF16], ids=["fp16", "bf16"])
 def test_nvrtc_11_with_only_newer_headers(headers, source, box, toolkit, alone):
     run = box.compile(alone("11.8"), source, ["-arch=sm_90", toolkit(headers).flags[0]])
     assert run.result == 0, run.log
     assert b"cvt." in run.code and "nv-target" in run.rules and "dialect-too-old" not in run.rules
 
 
-def test_nvrtc_12_with_only_the_fp8_header_of_13(box, toolkit, alone):
+def test_a_mismatch_with_no_better_headers_names_the_package(box, toolkit, alone):
     run = box.compile(alone("12.6"), FP8, [ARCH, toolkit("13.0").flags[0]])
-    assert (run.result, run.rules) == (0, ["header-mismatch"])
+    assert (run.result, run.rules) == (6, ["header-mismatch"]) and "nvidia-cuda-runtime-cu12==12.6" in run.log
 
 
 def test_newer_headers_from_memory(box, toolkit):
@@ -129,3 +129,10 @@ def test_an_overlay_folder_that_others_can_write_is_not_used(box, toolkit):
     overlay.chmod(0o777)
     moved = box.compile(*arguments)
     assert moved.code == first.code and str(box.folder / "tmp") in moved.record["retries"][-1]["options"][-1]
+
+
+def test_no_package_is_named_for_a_header_that_it_lacks(box, toolkit):
+    later, own = (
+        box.compile(toolkit("12.4").nvrtc, kernel("", header), []) for header in ("cuda_fp4.h", "cuda/mine.cuh")
+    )
+    assert "a CUDA release that has it" in later.said and "pip" not in later.said and own.rules == []

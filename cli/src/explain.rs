@@ -76,7 +76,8 @@ static NVRTC: LazyLock<Regex> =
 fn clean(text: &str) -> String {
     let mut cleaned = String::with_capacity(text.len());
     for line in text.split(['\n', '\r']).filter(|line| !line.is_empty()) {
-        let line = anstream::adapter::strip_str(line).to_string();
+        // A web page turns spaces into ones that do not break.
+        let line = anstream::adapter::strip_str(line).to_string().replace('\u{a0}', " ");
         // A log that was printed as a string literal: in JSON, or by Python's repr or Rust's Debug.
         let line = if line.contains("\\n") && line.contains("error") {
             line.replace("\\n", "\n").replace("\\\"", "\"").replace("\\'", "'")

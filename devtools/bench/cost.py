@@ -4,6 +4,7 @@ import importlib.util
 import json
 import sys
 import time
+from functools import partial
 from statistics import median
 
 from ..native import build
@@ -47,8 +48,9 @@ def torch(rig: Rig) -> None:
         return float(rig.run(sys.executable, "-c", code, guarded=guarded, **env, **more).stdout)
 
     printed("took", False)
-    bare, guarded = rig.in_turns(15, lambda: printed("took", False), lambda: printed("took", True))
-    rig.show(f"import torch ({bare:.2f} s bare), end to end", guarded / bare, "x")
+    bare, guarded, again = rig.in_turns(30, *(partial(printed, "took", on) for on in (False, True, False)))
+    rig.show(f"import torch ({bare:.2f} s bare), end to end", 2 * guarded / (bare + again), "x")
+    rig.show("the same, bare against bare, which shows the noise", again / bare, "x")
     timer = build("bench.c", rig.box.folder / "libtimer.so", "-DNOTIFICATION_TIMER")
     share = "ctypes.CFUNCTYPE(ctypes.c_double)(('seconds_spent', ctypes.CDLL(None)))() / took"
     (spent,) = rig.in_turns(3, lambda: printed(share, True, LD_PRELOAD=f"{timer} {GUARD}"))

@@ -67,8 +67,12 @@ class Rig:
         return [float(line) for line in self.run(self.clock, *arguments, guarded=guarded, **env).stdout.split()]
 
     def in_turns(self, rounds: int, *measurements: Callable[[], float]) -> list[float]:
-        """The median of each, over rounds in which they take turns."""
-        return [median(column) for column in zip(*([m() for m in measurements] for _ in range(rounds)), strict=True)]
+        """The median of each, over rounds in which they take turns, forwards and backwards."""
+        columns: list[tuple[Callable[[], float], list[float]]] = [(measurement, []) for measurement in measurements]
+        for number in range(rounds):
+            for measure, figures in columns[:: -1 if number % 2 else 1]:
+                figures.append(measure())
+        return [median(figures) for _, figures in columns]
 
     def ratio_in_one_process(
         self, source: str, rounds: int, work: str = "work = compile_one", compiles: int = 1, **env: Any

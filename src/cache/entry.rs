@@ -79,10 +79,30 @@ mod tests {
 
     use super::*;
 
+    const SUMMARY: &str = r#"{"program": "k.cu", "duration_ms": 1, "first_result": 0, "findings": [], "ptx_as_cubin": false,
+        "inputs": {"found": [["a.h", {"digest": "00", "stamp": {"device": 1, "inode": 2, "size": 3, "changed": [4, 5]}}]],
+        "distinct_files": 1, "absent": ["b.h"], "absent_beside_source": [], "looks": [[{"Number": "N"}, "c.h", "00"]]}}"#;
+
     fn entry(outputs: Outputs) -> Entry {
-        let summary = r#"{"program": "k.cu", "duration_ms": 1, "first_result": 0, "findings": [], "ptx_as_cubin": false,
-            "inputs": {"found": [], "distinct_files": 0, "absent": [], "absent_beside_source": [], "looks": []}}"#;
-        Entry { summary: serde_json::from_str(summary).unwrap(), outputs, first_log: b"first".into() }
+        Entry { summary: serde_json::from_str(SUMMARY).unwrap(), outputs, first_log: b"first".into() }
+    }
+
+    #[test]
+    fn format_1_stays_readable() {
+        let parts = [&format!("[{SUMMARY}, [\"nvrtcGetPTX\"]]"), "first", "last", "ptx", "name\0"];
+        let body: Vec<u8> = parts
+            .iter()
+            .flat_map(|part| [&(part.len() as u64).to_le_bytes(), part.as_bytes()].concat())
+            .collect();
+        let read =
+            Entry::decode(&[b"cuguard cache 1\n", &blake3::hash(&body).as_bytes()[..], &body].concat())
+                .unwrap();
+        let images = [("nvrtcGetPTX".into(), b"ptx".into())].into();
+        assert_eq!(
+            read.outputs,
+            Outputs { log: b"last".into(), images, lowered_names: vec![b"name\0".into()] }
+        );
+        assert_eq!(read.first_log, b"first");
     }
 
     proptest! {

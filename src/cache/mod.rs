@@ -4,6 +4,7 @@ mod entry;
 mod inputs;
 mod key;
 mod libraries;
+mod macros;
 mod reach;
 pub mod store;
 

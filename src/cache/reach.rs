@@ -1,22 +1,18 @@
 //! Whether the program's name or the working directory reached a compile's result.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::Path,
-};
+use std::path::Path;
 
 use memchr::memmem;
 
-use super::{Outputs, inputs::HeaderRead};
+use super::{Outputs, inputs::HeaderRead, macros};
 use crate::{
     options::{DEBUG, LINE_INFO, LTO},
     request::{Program, Request},
-    text::{base_name, contains, identifiers},
+    text::{base_name, contains},
 };
 
 /// These put the name and the working directory into the output, in a form that cannot be searched.
 const LOCATED: [&str; 5] = [DEBUG, LINE_INFO, LTO, "gen-opt-lto", "optix-ir"];
-const NAME_MACROS: [&str; 3] = ["__FILE__", "__FILE_NAME__", "__BASE_FILE__"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
@@ -78,8 +74,10 @@ impl Reach {
         // PTX spells a string as a list of numbers.
         let as_numbers = place.base().bytes().map(|byte| byte.to_string()).collect::<Vec<_>>().join(", ");
         let located = LOCATED.iter().any(|option| request.options.has(option));
-        let whole =
-            located || in_code(place.base()) || in_code(&as_numbers) || expands_name_macro(request, headers);
+        let whole = located
+            || in_code(place.base())
+            || in_code(&as_numbers)
+            || macros::can_spell_file_name(request, headers);
         // A hit can swap an absolute name in the log for its own.
         let replaceable = place.name.starts_with('/') && !request.program.mentions(&place.name);
         Self {
@@ -100,47 +98,4 @@ pub fn rename_in_log(log: &[u8], old: &str, new: &str) -> Vec<u8> {
     }
     renamed.extend(&log[copied..]);
     renamed
-}
-
-/// Whether the source can expand `__FILE__`, whose length or hash could reach the code without its text.
-/// In a header's own lines it names that header, so there only macro definitions count.
-fn expands_name_macro(request: &Request, headers: &[HeaderRead]) -> bool {
-    let texts = || request.program.texts().chain(headers.iter().map(|header| &*header.text));
-    let names_the_file = |text: &[u8]| NAME_MACROS.iter().any(|name| contains(text, name));
-    if request.options.0.iter().any(|option| names_the_file(option.as_bytes()))
-        || texts().any(|text| contains(text, "__builtin_FILE("))
-    {
-        return true;
-    }
-    if !texts().any(names_the_file) {
-        return false;
-    }
-    let mut bodies: BTreeMap<&[u8], Vec<&[u8]>> = BTreeMap::new();
-    for (name, body) in texts().flat_map(definitions) {
-        bodies.entry(name).or_default().push(body);
-    }
-    let mut pending: Vec<&[u8]> =
-        request.options.0.iter().map(String::as_bytes).chain([&*request.program.source]).collect();
-    let mut seen = BTreeSet::new();
-    while let Some(text) = pending.pop() {
-        pending.extend(
-            identifiers(text).filter(|word| seen.insert(*word)).filter_map(|word| bodies.get(word)).flatten(),
-        );
-    }
-    NAME_MACROS.iter().any(|name| seen.contains(name.as_bytes()))
-}
-
-/// Each macro's name, and its text with any continued lines.
-fn definitions(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    let directives =
-        memmem::find_iter(text, "define").filter(|&start| text[..start].trim_ascii_end().ends_with(b"#"));
-    let mut covered = 0;
-    directives.filter_map(move |start| {
-        let rest = text.get(start + "define".len()..).filter(|_| start >= covered)?;
-        let end = memchr::memchr_iter(b'\n', rest)
-            .find(|&at| !rest[..at].ends_with(b"\\") && !rest[..at].ends_with(b"\\\r"))
-            .unwrap_or(rest.len());
-        covered = start + end;
-        Some((identifiers(&rest[..end]).next()?, &rest[..end]))
-    })
 }

@@ -6,7 +6,6 @@ use crate::{
     finding::{Evidence, Kind, Lead},
     repair::{Edit, Folder, Place},
     settings::Mode,
-    text::{base_name, fits},
     toolkit::{
         self, CCCL_MARKER, CCCL_REMNANT, CRT_MARKER, Toolkit,
         packages::{Package, RUNTIME},
@@ -23,8 +22,7 @@ pub static RULE: Rule = Rule {
         compile. A tree's version is the one in its `cuda_runtime_api.h` or `cuda.h`.",
     repair: Some(
         "After a failure, the headers of NVRTC's own release go just ahead of the others. The application's own \
-        folders, and a CCCL that it brings, keep their precedence. With no such headers at hand, the two macros \
-        that the fp8 header of CUDA 13 misses in an older NVRTC are defined.",
+        folders, and a CCCL that it brings, keep their precedence.",
     ),
     before,
     after,
@@ -83,21 +81,6 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Lead> {
         }
         _ => {
             lead.finding.advice += &format!("; to get those headers: {}", RUNTIME.install_advice(Some(own)));
-            let in_narrow_floats = log
-                .errors
-                .iter()
-                .filter_map(|error| error.file())
-                .any(|file| fits("cuda_fp*.hpp", base_name(file)));
-            if own.major < 13
-                && headers.version.major >= 13
-                && in_narrow_floats
-                && log.undeclared().all(|name| !name.starts_with("NV_I"))
-            {
-                let edits =
-                    ["BEGIN", "END"].map(|part| Edit::Append(format!("-D__NV_SILENCE_DEPRECATION_{part}=")));
-                lead = lead
-                    .repair("defined the two macros that NVRTC 13 has for silencing warnings", edits.into());
-            }
             vec![lead]
         }
     }

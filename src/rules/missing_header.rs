@@ -53,7 +53,17 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Lead> {
             )
         })
         .collect();
-    if leads.is_empty() {
+    let installed =
+        context.matching_toolkits().find_map(|toolkit| toolkit.dir_with(package.marker, context.disk));
+    if let Some(dir) = installed.filter(|_| leads.is_empty() && context.on_path(header).is_none()) {
+        let message = format!(
+            "{header} is not among the headers of {}, in {}{}",
+            compiler.name(),
+            dir.display(),
+            passed_over(context, header)
+        );
+        leads.push(RULE.lead(message, "check its name, or use a CUDA release that has it"));
+    } else if leads.is_empty() {
         let advice = format!(
             "{}; if it is installed elsewhere, name that folder in CUGUARD_TOOLKITS",
             package.install_advice(compiler.version)

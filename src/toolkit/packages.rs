@@ -1,10 +1,13 @@
 //! Which package each toolkit header comes in.
 
+use super::{CCCL_MARKER, CRT_MARKER};
 use crate::{text::fits, version::Version};
 
 pub struct Package {
     /// The headers, as an `#include` spells them.
     headers: &'static str,
+    /// One that every release of it has.
+    pub marker: &'static str,
     /// Without the `-cu12` that wheels had up to CUDA 12.
     wheel: &'static str,
     conda: &'static str,
@@ -14,8 +17,13 @@ pub struct Package {
 
 const NEVER: u32 = u32::MAX;
 
-pub static NVRTC: Package =
-    Package { headers: "nvrtc.h", wheel: "nvidia-cuda-nvrtc", conda: "cuda-nvrtc", own_numbers_from: NEVER };
+pub static NVRTC: Package = Package {
+    headers: "nvrtc.h",
+    marker: "nvrtc.h",
+    wheel: "nvidia-cuda-nvrtc",
+    conda: "cuda-nvrtc",
+    own_numbers_from: NEVER,
+};
 pub static RUNTIME: Package = Package {
     headers: "cuda.h cuda_fp*.h cuda_fp*.hpp cuda_bf16.h* cuda_tf32.h cuda_tile.h cuda_runtime.h cuda_runtime_api.h \
               cuda_device_runtime_api.h cuda_awbarrier*.h cuda_pipeline*.h cuda_occupancy.h cuda_surface_types.h \
@@ -25,30 +33,57 @@ pub static RUNTIME: Package = Package {
               host_defines.h library_types.h math_constants.h math_functions.h sm_2*.h sm_3*.h sm_6*.h surface_types.h \
               surface_functions.h surface_indirect_functions.h texture_types.h texture_fetch_functions.h \
               texture_indirect_functions.h vector_functions.h* vector_types.h",
+    marker: "cuda_runtime_api.h",
     wheel: "nvidia-cuda-runtime",
     conda: "cuda-cudart-dev",
     own_numbers_from: NEVER,
 };
-pub static CRT: Package =
-    Package { headers: "crt/*", wheel: "nvidia-cuda-crt", conda: "cuda-nvcc", own_numbers_from: NEVER };
+pub static CRT: Package = Package {
+    headers: "crt/*",
+    marker: CRT_MARKER,
+    wheel: "nvidia-cuda-crt",
+    conda: "cuda-nvcc",
+    own_numbers_from: NEVER,
+};
 pub static CCCL: Package = Package {
     headers: "cuda/* nv/* cub/* thrust/*",
+    marker: CCCL_MARKER,
     wheel: "nvidia-cuda-cccl",
     conda: "cuda-cccl",
     own_numbers_from: 13,
 };
 static LIBRARIES: [Package; 5] = [
-    Package { headers: "curand*.h", wheel: "nvidia-curand", conda: "libcurand-dev", own_numbers_from: 0 },
-    Package { headers: "cublas*.h", wheel: "nvidia-cublas", conda: "libcublas-dev", own_numbers_from: 0 },
-    Package { headers: "cufft*.h", wheel: "nvidia-cufft", conda: "libcufft-dev", own_numbers_from: 0 },
+    Package {
+        headers: "curand*.h",
+        marker: "curand.h",
+        wheel: "nvidia-curand",
+        conda: "libcurand-dev",
+        own_numbers_from: 0,
+    },
+    Package {
+        headers: "cublas*.h",
+        marker: "cublas.h",
+        wheel: "nvidia-cublas",
+        conda: "libcublas-dev",
+        own_numbers_from: 0,
+    },
+    Package {
+        headers: "cufft*.h",
+        marker: "cufft.h",
+        wheel: "nvidia-cufft",
+        conda: "libcufft-dev",
+        own_numbers_from: 0,
+    },
     Package {
         headers: "cusparse*.h",
+        marker: "cusparse.h",
         wheel: "nvidia-cusparse",
         conda: "libcusparse-dev",
         own_numbers_from: 0,
     },
     Package {
         headers: "cusolver*.h",
+        marker: "cusolverDn.h",
         wheel: "nvidia-cusolver",
         conda: "libcusolver-dev",
         own_numbers_from: 0,
@@ -57,6 +92,10 @@ static LIBRARIES: [Package; 5] = [
 
 impl Package {
     pub fn of(header: &str) -> Option<&'static Self> {
+        // A project's own `cuda/kernel.cuh` is not CCCL's, whose public headers have no extension.
+        if fits("cuda/*", header) && header.contains('.') && !fits("cuda/std/* cuda/__*", header) {
+            return None;
+        }
         [&RUNTIME, &CRT, &CCCL, &NVRTC]
             .into_iter()
             .chain(&LIBRARIES)
@@ -65,11 +104,9 @@ impl Package {
 
     /// Whether a path in a log leads into one of the toolkit's packages.
     pub fn owns_file(path: &str) -> bool {
-        // A project's own `src/cuda/kernel.cu` is not CCCL's.
-        let tails = std::iter::once(path).chain(path.match_indices('/').map(|(slash, _)| &path[slash + 1..]));
-        tails
-            .filter(|tail| !tail.starts_with("cuda/") || fits("cuda/std/* cuda/__*", tail))
-            .any(|tail| Self::of(tail).is_some())
+        let mut tails =
+            std::iter::once(path).chain(path.match_indices('/').map(|(slash, _)| &path[slash + 1..]));
+        tails.any(|tail| Self::of(tail).is_some())
     }
 
     pub fn is(&self, other: &'static Self) -> bool {
