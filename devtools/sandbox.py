@@ -1,7 +1,6 @@
 """Runs programs bare or guarded, in a scratch folder and a clean environment."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -107,9 +106,9 @@ class Sandbox:
         target.mkdir(parents=True, exist_ok=True)
         for origin in origins:
             if origin.is_dir():
-                shutil.copytree(origin, target, copy_function=link_or_copy, dirs_exist_ok=True)
+                shutil.copytree(origin, target, dirs_exist_ok=True)
             else:
-                link_or_copy(str(origin), str(target / origin.name))
+                shutil.copy2(origin, target)
         return target
 
     def write(self, where: str, text: str) -> Path:
@@ -118,11 +117,3 @@ class Sandbox:
         target.unlink(missing_ok=True)
         target.write_text(text)
         return target
-
-
-def link_or_copy(origin: str, target: str) -> None:
-    Path(target).unlink(missing_ok=True)
-    if os.stat(origin).st_dev == Path(target).parent.stat().st_dev:
-        os.link(origin, target)
-    else:
-        shutil.copy2(origin, target)

@@ -17,7 +17,7 @@ const MAX_FAILURES_SHOWN: usize = 10;
 const MAX_LOG_BYTES_SHOWN: usize = 64 << 10;
 const MAX_NOTICES: usize = 32;
 
-pub fn describe(title: &str, finding: &Finding) -> String {
+fn describe(title: &str, finding: &Finding) -> String {
     let mut text = format!(
         "cuguard: {} [{}]\n  {}\n",
         one_line(title),
@@ -63,11 +63,7 @@ impl Console {
 
     /// About the guard itself.
     pub fn warning(&mut self, settings: &Settings, text: &str) -> String {
-        if settings.shows(Level::Warn) && self.is_new(&[text]) {
-            format!("cuguard: warning: {}\n", one_line(text))
-        } else {
-            String::new()
-        }
+        self.once(settings.shows(Level::Warn), &[text], || format!("cuguard: warning: {}\n", one_line(text)))
     }
 
     pub fn finding(&mut self, settings: &Settings, subject: &str, finding: &Finding) -> String {
@@ -77,8 +73,8 @@ impl Console {
             Kind::Repaired => (Level::Warn, "repaired"),
             Kind::Cause => (Level::Error, "cause of failure in"),
         };
-        let shown = settings.shows(level) && self.is_new(&[&finding.rule, title, &finding.message]);
-        if shown { describe(&format!("{title} {subject}"), finding) } else { String::new() }
+        let cause = [&*finding.rule, title, &finding.message];
+        self.once(settings.shows(level), &cause, || describe(&format!("{title} {subject}"), finding))
     }
 
     pub fn compile(
@@ -154,8 +150,15 @@ impl Console {
         )
     }
 
-    fn is_new(&mut self, parts: &[&str]) -> bool {
-        self.notices.len() < MAX_NOTICES && self.notices.insert(digest(parts))
+    fn once(&mut self, wanted: bool, cause: &[&str], notice: impl FnOnce() -> String) -> String {
+        if !wanted || self.notices.len() > MAX_NOTICES || !self.notices.insert(digest(cause)) {
+            return String::new();
+        }
+        if self.notices.len() > MAX_NOTICES {
+            "cuguard: further notices are held back; CUGUARD_JOURNAL keeps every finding\n".into()
+        } else {
+            notice()
+        }
     }
 }
 
@@ -165,4 +168,18 @@ fn digest(parts: &[&str]) -> [u8; 32] {
         hasher.update(part.as_bytes()).update(b"\0");
     }
     hasher.finalize().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notices_end_with_word_that_more_are_held_back() {
+        let (settings, mut console) = (Settings::read([], "/".as_ref()), Console::new());
+        let said: String =
+            (0..200).map(|number| console.warning(&settings, &(number / 2).to_string())).collect();
+        assert_eq!(said.lines().count(), MAX_NOTICES + 1);
+        assert!(said.ends_with("held back; CUGUARD_JOURNAL keeps every finding\n"));
+    }
 }

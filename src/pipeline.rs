@@ -24,7 +24,7 @@ pub trait Nvrtc: Compiler {
     fn watch(&self) -> Watch;
     /// Those of the last attempt, which succeeded.
     fn outputs(&self) -> Option<Outputs>;
-    /// The library's file as it was when it was loaded, if that is still the file at its path.
+    /// The library's file, unless another has taken its place since it was loaded.
     fn loaded_stamp(&self) -> Option<Stamp>;
     /// The builtins library that it will use, where that is loaded already.
     fn loaded_builtins(&self) -> Option<PathBuf>;

@@ -137,7 +137,7 @@ def test_the_program_s_name_counts_only_where_it_reaches(through, version, cache
     source, options, in_other_folder, under_other_name = NAMED[through]
     own = box.write("own/length.h", "#define NAME __FILE__\n#define LENGTH \\\n sizeof(NAME)\n").parent
 
-    caller = "#if __CUDACC_VER_MAJOR__ < 12\n#define third() __FILE__[2]\n#else\n#define HERE __builtin_FILE()\n"
+    caller = "#if __CUDACC_VER_MAJOR__ < 13\n#define third() __FILE__[2]\n#else\n#define HERE __builtin_FILE()\n"
     box.write(
         "own/caller.h", caller + "__device__ constexpr char third(const char* s = HERE) { return s[2]; }\n#endif\n"
     )

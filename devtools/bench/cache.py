@@ -44,9 +44,8 @@ def hits(rig: Rig) -> None:
 
 
 def misses(rig: Rig) -> None:
-    for name, source, rounds in [("trivial", TRIVIAL, 300), ("CUB", CUB, 20)]:
-        ratio = rig.ratio_in_one_process(source, rounds, CUGUARD_CACHE="misses")
-        rig.show(f"a miss on the {name} kernel, against bare", ratio, "x", 1.03)
+    rig.against_bare("a miss on the trivial kernel", 1.03, TRIVIAL, 300, CUGUARD_CACHE="misses")
+    rig.against_bare("a miss on the CUB kernel", 1.03, CUB, 40, CUGUARD_CACHE="misses")
     steps = [{"source": f"{TRIVIAL} // {number}"} for number in range(20)]
     job = rig.box.write("job.json", json.dumps({"library": str(rig.nvrtc), "steps": steps}))
     env = rig.box.environment(**rig.env, CUGUARD_CACHE=rig.box.folder / "crowd", CUGUARD_JOURNAL=rig.box.folder / "all")

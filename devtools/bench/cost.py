@@ -48,7 +48,7 @@ def torch(rig: Rig) -> None:
         return float(rig.run(sys.executable, "-c", code, guarded=guarded, **env, **more).stdout)
 
     printed("took", False)
-    bare, guarded, again = rig.in_turns(30, *(partial(printed, "took", on) for on in (False, True, False)))
+    bare, guarded, again = rig.in_turns(24, *(partial(printed, "took", on) for on in (False, True, False)))
     rig.show(f"import torch ({bare:.2f} s bare), end to end", 2 * guarded / (bare + again), "x")
     rig.show("the same, bare against bare, which shows the noise", again / bare, "x")
     timer = build("bench.c", rig.box.folder / "libtimer.so", "-DNOTIFICATION_TIMER")
@@ -74,15 +74,9 @@ def own_time(rig: Rig) -> None:
 
 
 def real(rig: Rig) -> None:
-    for name, source, rounds in [("trivial", TRIVIAL, 300), ("CUB", CUB, 20)]:
-        ratio = rig.ratio_in_one_process(source, rounds)
-        rig.show(f"a healthy compile of the {name} kernel, against bare", ratio, "x", 1.01)
-    rig.show(
-        "compiles from 8 threads, against bare",
-        rig.ratio_in_one_process(TRIVIAL, 60, ON_EIGHT_THREADS, 16),
-        "x",
-        1.05,
-    )
+    rig.against_bare("a healthy trivial kernel", 1.01, TRIVIAL, 300)
+    rig.against_bare("a healthy CUB kernel", 1.01, CUB, 20)
+    rig.against_bare("compiles from 8 threads", 1.05, TRIVIAL, 60, ON_EIGHT_THREADS, 16)
 
 
 def repair(rig: Rig) -> None:

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from typing import Any
 
 from ..native import build
@@ -74,14 +74,25 @@ class Rig:
                 figures.append(measure())
         return [median(figures) for _, figures in columns]
 
-    def ratio_in_one_process(
-        self, source: str, rounds: int, work: str = "work = compile_one", compiles: int = 1, **env: Any
-    ) -> float:
+    def against_bare(
+        self,
+        what: str,
+        most: float,
+        source: str,
+        rounds: int,
+        work: str = "work = compile_one",
+        compiles: int = 1,
+        **env: Any,
+    ) -> None:
         program = BOTH_WAYS.replace("WORK", work)
         run = self.run(sys.executable, "-c", program, self.nvrtc, source, str(rounds), *self.options, **env)
         if len(run.records) != (rounds + 1) * compiles:
             raise RuntimeError("the guard did not see exactly half of the compiles")
-        return float(median(json.loads(run.stdout)))
+        ratios = json.loads(run.stdout)
+        low, _, high = quantiles(ratios)
+        self.show(f"{what}, against bare ({low:.3f} to {high:.3f})", median(ratios), "x", most)
+        outside = median(record["duration_ms"] / record["first_attempt_ms"] - 1 for record in run.records)
+        self.show("  the guard's time around NVRTC's, by the journal", outside * 100, "%")
 
     def show(self, what: str, value: float, unit: str, most: float | None = None, least: float | None = None) -> None:
         met = (most is None or value <= most) and (least is None or value >= least)

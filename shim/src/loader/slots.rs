@@ -9,8 +9,6 @@ use std::{
     },
 };
 
-use cuguard_core::disk::Stamp;
-
 pub const MAX_FUNCTIONS: usize = 32;
 
 pub struct Api {
@@ -52,7 +50,7 @@ pub struct Slot {
     /// Tells one load of a library from every other. It is 0 for a slot that was never used.
     epoch: AtomicU64,
     originals: [AtomicUsize; MAX_FUNCTIONS],
-    stamp: [AtomicU64; 5],
+    identity: [AtomicU64; 2],
     predates_guard: AtomicBool,
 }
 
@@ -61,7 +59,7 @@ impl Slot {
         Self {
             epoch: AtomicU64::new(0),
             originals: [const { AtomicUsize::new(0) }; MAX_FUNCTIONS],
-            stamp: [const { AtomicU64::new(0) }; 5],
+            identity: [const { AtomicU64::new(0) }; 2],
             predates_guard: AtomicBool::new(false),
         }
     }
@@ -75,9 +73,10 @@ impl Slot {
             libc::stat(file.as_ptr(), &mut stat);
             stat
         };
-        let stamp =
-            [stat.st_dev, stat.st_ino, stat.st_size as u64, stat.st_ctime as u64, stat.st_ctime_nsec as u64];
-        self.stamp.iter().zip(stamp).for_each(|(place, value)| place.store(value, Relaxed));
+        self.identity
+            .iter()
+            .zip([stat.st_dev, stat.st_ino])
+            .for_each(|(place, value)| place.store(value, Relaxed));
         self.predates_guard.store(predates_guard, Relaxed);
         self.epoch.store(EPOCHS.fetch_add(1, Relaxed), Release);
     }
@@ -91,11 +90,9 @@ impl Slot {
         self.originals[function].load(Relaxed)
     }
 
-    /// The library's file, as it was at the attach.
-    pub fn stamp(&self) -> Stamp {
-        let [device, inode, size, seconds, nanoseconds] =
-            self.stamp.each_ref().map(|value| value.load(Relaxed));
-        Stamp { device, inode, size, changed: (seconds as i64, nanoseconds as i64) }
+    /// The device and inode of the library's file at the attach.
+    pub fn identity(&self) -> [u64; 2] {
+        self.identity.each_ref().map(|value| value.load(Relaxed))
     }
 
     /// Whether the library may have been loaded long before the attach.

@@ -259,7 +259,8 @@ impl pipeline::Nvrtc for Session<'_> {
     }
 
     fn loaded_stamp(&self) -> Option<Stamp> {
-        Stamp::of(self.described.info.path.as_ref()?).filter(|now| *now == self.arguments.nvrtc.0.stamp())
+        Stamp::of(self.described.info.path.as_ref()?)
+            .filter(|now| [now.device, now.inode] == self.arguments.nvrtc.0.identity())
     }
 
     fn loaded_builtins(&self) -> Option<PathBuf> {
