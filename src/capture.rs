@@ -84,7 +84,7 @@ impl Capture {
         let tree = outcome.headers.as_ref().and_then(|headers| headers.path.as_ref());
         let marker =
             tree.and_then(|tree| MARKERS.iter().map(|(file, _)| tree.join(file)).find(|file| file.is_file()));
-        let mut paths: Vec<PathBuf> = watch.found().map(|(path, _)| path.clone()).chain(marker).collect();
+        let mut paths: Vec<PathBuf> = watch.found().map(|(path, _)| path.to_owned()).chain(marker).collect();
         paths.sort();
         paths.dedup();
         let program = &request.program;

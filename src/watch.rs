@@ -2,8 +2,9 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
     fs,
-    path::{Path, PathBuf},
+    path::Path,
     time::{Duration, SystemTime},
 };
 
@@ -27,15 +28,15 @@ pub struct Opened {
 
 #[derive(Clone, Debug, Default)]
 pub struct Watch {
-    /// None stands for a path where there was no file.
-    paths: BTreeMap<PathBuf, Option<Opened>>,
+    /// None stands for a path where there was no file. NVRTC asks thousands of times, and bytes compare faster than paths.
+    paths: BTreeMap<OsString, Option<Opened>>,
     /// The device and inode of each file.
     identities: BTreeSet<(u64, u64)>,
 }
 
 impl Watch {
     pub fn note(&mut self, path: &Path) {
-        if !self.paths.contains_key(path) {
+        if !self.paths.contains_key(path.as_os_str()) {
             let stamp = Stamp::of(path);
             let digest =
                 |stamp| (!is_settled(&stamp)).then(|| blake3::hash(&fs::read(path).unwrap_or_default()));
@@ -52,11 +53,11 @@ impl Watch {
         }
     }
 
-    pub fn found(&self) -> impl Iterator<Item = (&PathBuf, &Opened)> {
-        self.paths.iter().filter_map(|(path, opened)| Some((path, opened.as_ref()?)))
+    pub fn found(&self) -> impl Iterator<Item = (&Path, &Opened)> {
+        self.paths.iter().filter_map(|(path, opened)| Some((Path::new(path), opened.as_ref()?)))
     }
 
-    pub fn absent(&self) -> impl Iterator<Item = &PathBuf> {
-        self.paths.iter().filter(|(_, opened)| opened.is_none()).map(|(path, _)| path)
+    pub fn absent(&self) -> impl Iterator<Item = &Path> {
+        self.paths.iter().filter(|(_, opened)| opened.is_none()).map(|(path, _)| Path::new(path))
     }
 }

@@ -44,8 +44,11 @@ def hits(rig: Rig) -> None:
 
 
 def misses(rig: Rig) -> None:
-    rig.against_bare("a miss on the trivial kernel", 1.03, TRIVIAL, 300, CUGUARD_CACHE="misses")
-    rig.against_bare("a miss on the CUB kernel", 1.03, CUB, 40, CUGUARD_CACHE="misses")
+    rig.show_ratios(
+        "a miss on the trivial kernel, against bare", rig.ratios(TRIVIAL, 300, CUGUARD_CACHE="misses"), 1.03
+    )
+    ratios = rig.on_spare_cores(lambda worker: worker.ratios(CUB, 20, CUGUARD_CACHE="misses"))
+    rig.show_ratios("a miss on the CUB kernel, against bare", ratios, 1.03)
     steps = [{"source": f"{TRIVIAL} // {number}"} for number in range(20)]
     job = rig.box.write("job.json", json.dumps({"library": str(rig.nvrtc), "steps": steps}))
     env = rig.box.environment(**rig.env, CUGUARD_CACHE=rig.box.folder / "crowd", CUGUARD_JOURNAL=rig.box.folder / "all")

@@ -4,7 +4,6 @@ import importlib.util
 import json
 import sys
 import time
-from functools import partial
 from statistics import median
 
 from ..native import build
@@ -41,19 +40,22 @@ def torch(rig: Rig) -> None:
     if not importlib.util.find_spec("torch"):
         return rig.skip("added to import torch", "PyTorch is not installed")
     program = "import os, time; start = time.perf_counter(); import torch; took = time.perf_counter() - start\n"
-    env = {"PYTHONDONTWRITEBYTECODE": None, "PYTHONPYCACHEPREFIX": rig.box.folder / "pyc"}
+    env = {"PYTHONDONTWRITEBYTECODE": None, "PYTHONPYCACHEPREFIX": rig.box.folder / "pyc", "OMP_NUM_THREADS": "1"}
 
-    def printed(figure: str, guarded: bool, **more: str) -> float:
+    def printed(worker: Rig, figure: str, guarded: bool, **more: str) -> float:
         code = f"{program}import ctypes; print({figure}, flush=True); os._exit(0)"
-        return float(rig.run(sys.executable, "-c", code, guarded=guarded, **env, **more).stdout)
+        return float(worker.run(sys.executable, "-c", code, guarded=guarded, **env, **more).stdout)
 
-    printed("took", False)
-    bare, guarded, again = rig.in_turns(24, *(partial(printed, "took", on) for on in (False, True, False)))
-    rig.show(f"import torch ({bare:.2f} s bare), end to end", 2 * guarded / (bare + again), "x")
-    rig.show("the same, bare against bare, which shows the noise", again / bare, "x")
+    def ratio(worker: Rig, guarded_first: bool) -> float:
+        took = {guarded: printed(worker, "took", guarded) for guarded in (guarded_first, not guarded_first)}
+        return took[True] / took[False]
+
+    printed(rig, "took", False)
+    ratios = rig.on_spare_cores(lambda worker: [ratio(worker, number % 2 == 0) for number in range(30)])
+    rig.show_ratios("import torch, against bare", ratios, 1.005)
     timer = build("bench.c", rig.box.folder / "libtimer.so", "-DNOTIFICATION_TIMER")
     share = "ctypes.CFUNCTYPE(ctypes.c_double)(('seconds_spent', ctypes.CDLL(None)))() / took"
-    (spent,) = rig.in_turns(3, lambda: printed(share, True, LD_PRELOAD=f"{timer} {GUARD}"))
+    (spent,) = rig.in_turns(3, lambda: printed(rig, share, True, LD_PRELOAD=f"{timer} {GUARD}"))
     rig.show("import torch, the share spent in the guard", spent * 100, "%", 0.5)
 
 
@@ -74,9 +76,11 @@ def own_time(rig: Rig) -> None:
 
 
 def real(rig: Rig) -> None:
-    rig.against_bare("a healthy trivial kernel", 1.01, TRIVIAL, 300)
-    rig.against_bare("a healthy CUB kernel", 1.01, CUB, 20)
-    rig.against_bare("compiles from 8 threads", 1.05, TRIVIAL, 60, ON_EIGHT_THREADS, 16)
+    rig.show_ratios("a healthy trivial kernel, against bare", rig.ratios(TRIVIAL, 300), 1.01)
+    rig.show_ratios(
+        "a healthy CUB kernel, against bare", rig.on_spare_cores(lambda worker: worker.ratios(CUB, 14)), 1.01
+    )
+    rig.show_ratios("compiles from 8 threads, against bare", rig.ratios(TRIVIAL, 60, ON_EIGHT_THREADS, 16), 1.05)
 
 
 def repair(rig: Rig) -> None:

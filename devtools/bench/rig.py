@@ -4,8 +4,11 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from math import sqrt
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 from typing import Any
 
 from ..native import build
@@ -74,25 +77,28 @@ class Rig:
                 figures.append(measure())
         return [median(figures) for _, figures in columns]
 
-    def against_bare(
-        self,
-        what: str,
-        most: float,
-        source: str,
-        rounds: int,
-        work: str = "work = compile_one",
-        compiles: int = 1,
-        **env: Any,
-    ) -> None:
+    def on_spare_cores(self, work: Callable[["Rig"], list[float]]) -> list[float]:
+        """Pools the figures of one worker for every two cores, each in a folder of its own."""
+        workers = [copy(self) for _ in range(max(1, len(os.sched_getaffinity(0)) // 2))]
+        for number, worker in enumerate(workers):
+            worker.box = Sandbox(self.box.folder / f"worker{number}")
+        with ThreadPoolExecutor(len(workers)) as pool:
+            return [figure for figures in pool.map(work, workers) for figure in figures]
+
+    def ratios(
+        self, source: str, rounds: int, work: str = "work = compile_one", each: int = 1, **env: Any
+    ) -> list[float]:
+        """Guarded over bare, for each round. `work` makes `each` compiles."""
         program = BOTH_WAYS.replace("WORK", work)
         run = self.run(sys.executable, "-c", program, self.nvrtc, source, str(rounds), *self.options, **env)
-        if len(run.records) != (rounds + 1) * compiles:
+        if len(run.records) != (rounds + 1) * each:
             raise RuntimeError("the guard did not see exactly half of the compiles")
-        ratios = json.loads(run.stdout)
-        low, _, high = quantiles(ratios)
-        self.show(f"{what}, against bare ({low:.3f} to {high:.3f})", median(ratios), "x", most)
-        outside = median(record["duration_ms"] / record["first_attempt_ms"] - 1 for record in run.records)
-        self.show("  the guard's time around NVRTC's, by the journal", outside * 100, "%")
+        return list(json.loads(run.stdout))
+
+    def show_ratios(self, what: str, ratios: list[float], most: float) -> None:
+        """The median, and the interval that holds the true one with 95% confidence."""
+        ordered, margin = sorted(ratios), max(0, int(len(ratios) / 2 - sqrt(len(ratios))))
+        self.show(f"{what} ({ordered[margin]:.3f} to {ordered[-1 - margin]:.3f})", median(ratios), "x", most)
 
     def show(self, what: str, value: float, unit: str, most: float | None = None, least: float | None = None) -> None:
         met = (most is None or value <= most) and (least is None or value >= least)

@@ -56,7 +56,7 @@ pub fn read_unchanged(watch: &Watch) -> Option<Vec<HeaderRead>> {
         let found =
             Found { digest: digest(&text), stamp: opened.unsettled_digest.is_none().then_some(opened.stamp) };
         unchanged.then(|| HeaderRead {
-            path: path.clone(),
+            path: path.into(),
             text,
             found,
             identity: (opened.stamp.device, opened.stamp.inode),
@@ -75,7 +75,7 @@ impl Inputs {
         Self {
             found: headers.iter().map(|header| (header.path.clone(), header.found.clone())).collect(),
             distinct_files: headers.iter().map(|header| header.identity).collect::<BTreeSet<_>>().len(),
-            absent: watch.absent().map(PathBuf::as_path).chain(from_cwd).map(Path::to_owned).collect(),
+            absent: watch.absent().chain(from_cwd).map(Path::to_owned).collect(),
             absent_beside_source: from_source.map(Path::to_owned).collect(),
             looks,
         }
