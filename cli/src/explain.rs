@@ -20,7 +20,7 @@ use cuguard_core::{
 use regex::bytes::Regex;
 use serde_json::json;
 
-use crate::{exit_code, ui};
+use crate::{exit_code, pattern, ui};
 
 /// Diagnose a log of NVRTC, nvcc or CMake
 #[derive(clap::Args)]
@@ -43,10 +43,6 @@ pub struct Arguments {
 }
 
 const MAX_FINDINGS: usize = 50;
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(&format!("(?-u){text}")).expect("a constant pattern")
-}
 
 /// What launchers, CI systems, loggers and tracebacks put before a line.
 static PREFIXES: LazyLock<Regex> = LazyLock::new(|| {

@@ -13,10 +13,11 @@ mod run;
 mod ui;
 mod wrap;
 
-use std::{io, process::ExitCode};
+use std::{ffi::OsString, io, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 use cuguard_core::settings::Settings;
+use regex::bytes::Regex;
 
 #[derive(Parser)]
 #[command(
@@ -78,7 +79,20 @@ fn main() -> ExitCode {
 
 /// The settings that a guarded program would have here.
 fn settings() -> Settings {
-    Settings::read(std::env::vars_os(), &std::env::current_dir().unwrap_or("/".into()))
+    settings_with(&[])
+}
+
+/// The same, where these variables win over the environment's.
+fn settings_with(variables: &[(OsString, OsString)]) -> Settings {
+    Settings::read(
+        variables.iter().cloned().chain(std::env::vars_os()),
+        &std::env::current_dir().unwrap_or("/".into()),
+    )
+}
+
+/// A regular expression over bytes, since logs and sources need not be UTF-8.
+fn pattern(text: &str) -> Regex {
+    Regex::new(&format!("(?-u){text}")).expect("a constant pattern")
 }
 
 fn exit_code(all_is_well: bool) -> anyhow::Result<ExitCode> {

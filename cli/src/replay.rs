@@ -4,6 +4,7 @@ use std::{
     os::unix::ffi::OsStrExt,
     path::{Component, Path, PathBuf},
     process::ExitCode,
+    sync::LazyLock,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,6 +15,7 @@ use cuguard_core::{
     toolkit::packages::NVRTC,
     version::Version,
 };
+use regex::bytes::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -287,10 +289,6 @@ fn inside(root: &Path, path: &Path) -> Result<PathBuf> {
 
 /// An `#include` of an absolute path knows nothing of the include path.
 fn redirect_includes(text: &[u8], prefix: &str) -> Vec<u8> {
-    static ABSOLUTE: std::sync::LazyLock<regex::bytes::Regex> = std::sync::LazyLock::new(|| {
-        regex::bytes::Regex::new(r#"(?-u)(#\s*include\s*["<])/"#).expect("a constant pattern")
-    });
-    ABSOLUTE
-        .replace_all(text, |found: &regex::bytes::Captures| [&found[1], prefix.as_bytes(), b"/"].concat())
-        .into_owned()
+    static ABSOLUTE: LazyLock<Regex> = LazyLock::new(|| crate::pattern(r#"(#\s*include\s*["<])/"#));
+    ABSOLUTE.replace_all(text, |found: &Captures| [&found[1], prefix.as_bytes(), b"/"].concat()).into_owned()
 }

@@ -99,10 +99,7 @@ impl Arguments {
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (variables, inherited) = (arguments.variables()?, crate::settings());
-    let settings = Settings::read(
-        variables.iter().cloned().chain(std::env::vars_os()),
-        &std::env::current_dir().unwrap_or("/".into()),
-    );
+    let settings = crate::settings_with(&variables);
     if let Some(complaint) =
         settings.complaints.iter().find(|complaint| !inherited.complaints.contains(complaint))
     {
