@@ -45,6 +45,11 @@ def test_a_good_build_and_the_author_s_error_pass_through(source, nvcc, cuguard,
     assert bare.stderr and cuguard("wrap", *arguments) == bare
 
 
+def test_dependencies_that_go_to_standard_output_name_no_overlay(nvcc, cuguard):
+    run = cuguard("wrap", nvcc, "-arch=sm_75", "-c", "scan.cu", "-MD", "-MF", "/dev/stdout", timeout=45)
+    assert run.status == 0 and "detail/transform_scan.h" in run.stdout and "cuguard/overlays" not in run.stdout
+
+
 def test_strict_explains_and_does_not_repair(nvcc, cuguard):
     run = cuguard("wrap", nvcc, "-arch=sm_75", "-c", "bf16.cu", env={"CUGUARD_MODE": "strict"})
     assert run.status != 0 and "why bf16.cu failed [missing-declaration]" in run.stderr

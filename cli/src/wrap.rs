@@ -98,12 +98,16 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let status = match nvcc.last.filter(|_| outcome.status == Status::Repaired) {
         Some(mut repaired) => {
             let stand_in = info.path.unwrap_or(program.into());
-            for file in dependency_files(&request.options) {
+            // Reading back a pipe, as `/dev/stdout` may be, would never end.
+            let (files, streams): (Vec<_>, Vec<_>) = dependency_files(&request.options)
+                .into_iter()
+                .partition(|path| path.is_file() && !path.starts_with("/dev/stdout"));
+            for file in files {
                 if let Ok(listed) = std::fs::read_to_string(&file) {
                     std::fs::write(&file, without_overlays(&listed, &stand_in))?;
                 }
             }
-            if request.options.0.iter().any(|entry| is_dependencies_only(entry)) {
+            if !streams.is_empty() || request.options.0.iter().any(|entry| is_dependencies_only(entry)) {
                 repaired.stdout =
                     without_overlays(&String::from_utf8_lossy(&repaired.stdout), &stand_in).into();
             }
