@@ -1,39 +1,26 @@
-//! A call of `nvrtcCompileProgram`: the engine, with the cache and the capture around it.
-
-use std::path::PathBuf;
+//! A call of `nvrtcCompileProgram`: the repair loop, with the cache and the capture around it.
 
 use crate::{
-    cache::{self, CacheUse, Outputs},
-    capture::Capture,
-    compile_log::CompileLog,
-    compiler::{Attempt, Compiler, SUCCESS},
-    console,
-    disk::Stamp,
-    engine::{Outcome, Prepared, Status},
-    request::Request,
-    rules::{Context, Scene},
-    search::{self, Run},
-    settings::{Capture as Wanted, Mode},
-    watch::Watch,
+    cache,
+    cuda::compile_log::CompileLog,
+    journal::{capture::Capture, console},
+    model::{
+        compiler::{Attempt, LoadedNvrtc, SUCCESS},
+        outcome::{Attempts, CacheUse, Outcome, Outputs, Status},
+        request::Request,
+    },
+    repair::{
+        preflight::{Preflight, outcome_of},
+        retry_loop,
+    },
+    rules::{
+        context::{Context, Surroundings},
+        policy::Policy,
+    },
+    settings::{CaptureMode, Mode},
 };
 
-/// What a real NVRTC in this process offers, beyond attempts.
-pub trait Nvrtc: Compiler {
-    /// Start to note the files that it opens. Returns whether it can.
-    fn start_watch(&mut self) -> bool;
-    fn watch(&self) -> Watch;
-    /// Those of the last attempt, which succeeded.
-    fn outputs(&self) -> Option<Outputs>;
-    /// The library's file, unless another has taken its place since it was loaded.
-    fn loaded_stamp(&self) -> Option<Stamp>;
-    /// The builtins library that it will use, where that is loaded already.
-    fn loaded_builtins(&self) -> Option<PathBuf>;
-    fn has_flow_callback(&self) -> bool;
-    /// Whether the caller has compiled this program before.
-    fn is_recompile(&self) -> bool;
-}
-
-pub struct Compiled {
+pub struct CallResult {
     pub outcome: Outcome,
     /// The name expressions that NVRTC was given, in the caller's order.
     pub name_expressions: Vec<Vec<u8>>,
@@ -46,36 +33,37 @@ pub struct Compiled {
     pub warnings: Vec<String>,
 }
 
-pub fn compile(request: &Request, nvrtc: &mut impl Nvrtc, scene: &Scene) -> Compiled {
-    let settings = scene.settings;
+pub fn compile<N: LoadedNvrtc>(request: &Request, nvrtc: &mut N, surroundings: &Surroundings) -> CallResult {
+    let settings = surroundings.settings;
     let mut warnings = vec![];
-    let prepared = Prepared::new(request, nvrtc, scene);
-    let watched = settings.capture.is_some() && nvrtc.start_watch();
-    let (run, served, cache) = match &settings.cache {
+    let preflight = Preflight::new(request, nvrtc, surroundings);
+    let watched = settings.capture.is_some() && nvrtc.watch_files();
+    let work = |nvrtc: &mut N| retry_loop::attempt_and_repair(&preflight.request, nvrtc, surroundings);
+    let (attempts, served, cache) = match &settings.cache {
         Some(folder) => {
-            let answer = cache::compile(folder, &prepared.request, nvrtc, scene);
+            let answer = cache::get_or_compute(folder, &preflight.request, nvrtc, surroundings, work);
             warnings.extend(answer.warning);
-            (answer.run, answer.served, Some(answer.used))
+            (answer.attempts, answer.served, Some(answer.used))
         }
-        None => (search::run(&prepared.request, nvrtc, scene), None, None),
+        None => (work(nvrtc), None, None),
     };
-    let name_expressions = prepared.request.name_expressions.clone();
-    let outcome = prepared.conclude(run);
+    let name_expressions = preflight.request.name_expressions.clone();
+    let outcome = preflight.conclude(attempts, settings);
 
-    let wanted =
-        settings.capture == Some(Wanted::All) || (outcome.status != Status::Ok && !outcome.run.deliberate);
+    let wanted = settings.capture == Some(CaptureMode::All)
+        || (outcome.status != Status::Ok && !outcome.attempts.deliberate);
     let capture =
         settings.journal.as_ref().filter(|_| settings.capture.is_some() && wanted).and_then(|journal| {
-            let mut watch = nvrtc.watch();
-            served.iter().flat_map(|served| &served.headers_read).for_each(|path| watch.note(path));
+            let mut opened = nvrtc.opened_files();
+            served.iter().flat_map(|served| &served.headers_read).for_each(|path| opened.note(path));
             if !watched {
                 warnings.push(
                     "this NVRTC's file calls cannot be watched, so captures lack the headers from the disk"
                         .into(),
                 );
             }
-            let saved =
-                Capture::new(request, scene.compiler, &outcome, &watch).save(journal, settings.journal_size);
+            let saved = Capture::new(request, surroundings.compiler, &outcome, &opened)
+                .save(journal, settings.journal_size);
             saved
                 .map_err(|error| {
                     warnings.push(format!("a capture was not saved in {}: {error}", journal.display()))
@@ -83,33 +71,33 @@ pub fn compile(request: &Request, nvrtc: &mut impl Nvrtc, scene: &Scene) -> Comp
                 .ok()
         });
     let served = served.map(|served| served.outputs);
-    let log = failure_log(request, &outcome, scene).or_else(|| Some(served.as_ref()?.log.clone()));
-    Compiled { outcome, name_expressions, log, served, cache, capture, warnings }
+    let log = failure_log(request, &outcome, surroundings).or_else(|| Some(served.as_ref()?.log.clone()));
+    CallResult { outcome, name_expressions, log, served, cache, capture, warnings }
 }
 
 /// The first attempt's own words, and then the diagnosis.
-fn failure_log(request: &Request, outcome: &Outcome, scene: &Scene) -> Option<Vec<u8>> {
-    if outcome.status != Status::Failed || scene.settings.mode == Mode::Observe {
+fn failure_log(request: &Request, outcome: &Outcome, surroundings: &Surroundings) -> Option<Vec<u8>> {
+    if outcome.status != Status::Failed || surroundings.settings.mode == Mode::Observe {
         return None;
     }
     let (log, diagnosis) =
-        (&outcome.run.first.log, console::diagnosis(&request.program.display_name(), outcome));
+        (&outcome.attempts.first.log, console::diagnosis(&request.program.display_name(), outcome));
     let gap = if log.is_empty() || diagnosis.is_empty() { "" } else { "\n" };
-    (!diagnosis.is_empty() || !outcome.run.retries.is_empty())
+    (!diagnosis.is_empty() || !outcome.attempts.retries.is_empty())
         .then(|| [log, gap.as_bytes(), diagnosis.as_bytes()].concat())
 }
 
-/// For a compile that was passed on unread. With a scene, the rules get to see its log.
-pub fn forwarded(first: Attempt, scene: Option<&Scene>) -> Compiled {
-    let findings = match scene.filter(|_| first.result != SUCCESS) {
+/// For a compile that was passed on unread. With surroundings, the rules get to see its log.
+pub fn forwarded(first: Attempt, policy: &Policy, surroundings: Option<&Surroundings>) -> CallResult {
+    let findings = match surroundings.filter(|_| first.result != SUCCESS) {
         None => vec![],
-        Some(scene) => search::explain(
-            &Context::new(scene, &Request::default()),
+        Some(surroundings) => retry_loop::explain(
+            &Context::new(surroundings, &Request::default()),
             &CompileLog::parse(&String::from_utf8_lossy(&first.log)),
         ),
     };
-    let outcome = Outcome::of_forwarded(Run { first, findings, ..Run::default() });
-    Compiled {
+    let outcome = outcome_of(Attempts { first, findings, ..Attempts::default() }, policy);
+    CallResult {
         outcome,
         name_expressions: vec![],
         log: None,

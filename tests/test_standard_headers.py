@@ -10,7 +10,7 @@ from devtools.store import ROOT
 
 C_HEADERS = ["stdint.h", "stddef.h", "limits.h", "float.h", "math.h", "stdlib.h"]
 CXX_HEADERS = ["cstdint", "cstddef", "climits", "cfloat", "cmath", "limits", "type_traits", "utility", "algorithm"]
-STAND_INS = "".join((ROOT / "src/overlay/headers" / name).read_text() for name in C_HEADERS)
+STAND_INS = "".join((ROOT / "src/rules/stand_ins/include" / name).read_text() for name in C_HEADERS)
 MACROS = sorted(set(re.findall(r"^#define ((?!CUGUARD)[A-Z][A-Z0-9_]+) ", STAND_INS, re.M)))
 NOT_CONSTANT_IN_OLD_NVRTC = {"INFINITY", "NAN", "HUGE_VAL", "HUGE_VALF"}
 INTEGERS = [f"{u}int{kind}{bits}_t" for u in ("", "u") for kind in ("", "_least") for bits in (8, 16, 32, 64)]

@@ -43,7 +43,8 @@ enum Action {
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let settings = crate::settings();
-    let folder = arguments.dir.or(settings.cache).context("name the cache with --dir or CUGUARD_CACHE")?;
+    let folder =
+        arguments.dir.or(settings.cache.clone()).context("name the cache with --dir or CUGUARD_CACHE")?;
     ensure!(folder.is_dir(), "there is no folder {}", folder.display());
     let (store, progress) = (Store::at(&folder), ui::spinner("reading the cache"));
     let removed = match arguments.action {

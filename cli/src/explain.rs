@@ -8,14 +8,15 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use cuguard_core::{
-    compile_log::CompileLog,
-    compiler::{CompilerInfo, Host, Tool},
-    disk::Disk,
-    finding::Finding,
-    request::{MAX_TEXT_BYTES, Program, Request},
-    rules::{Context, Scene},
-    search,
-    version::Version,
+    cuda::{compile_log::CompileLog, version::Version},
+    files::disk::Disk,
+    model::{
+        compiler::{CompilerInfo, Host, Tool},
+        finding::Finding,
+        request::{MAX_TEXT_BYTES, Program, Request},
+    },
+    repair::retry_loop,
+    rules::context::{Context, Surroundings},
 };
 use regex::bytes::Regex;
 use serde_json::json;
@@ -122,7 +123,7 @@ fn diagnose(log: &str, release: Option<Version>) -> Vec<Finding> {
     };
     let compiler = CompilerInfo { tool, version: release.or_else(stated), ..CompilerInfo::default() };
     let (host, settings, disk) = (Host::default(), crate::settings(), Disk::default());
-    let scene = Scene::new(&compiler, &host, &settings, &disk).without_toolkits();
+    let surroundings = Surroundings::new(&compiler, &host, &settings, &disk).without_toolkits();
     // Some frameworks print the options after the errors.
     let mut last_options = options_in(log);
     last_options.drain(..last_options.len().saturating_sub(4));
@@ -135,7 +136,9 @@ fn diagnose(log: &str, release: Option<Version>) -> Vec<Finding> {
             options: last_options.iter().cloned().chain(options_in(compile)).collect(),
             ..Request::default()
         };
-        for finding in search::explain(&Context::new(&scene, &request), &CompileLog::parse(compile)) {
+        for finding in
+            retry_loop::explain(&Context::new(&surroundings, &request), &CompileLog::parse(compile))
+        {
             if findings.len() < MAX_FINDINGS && !findings.contains(&finding) {
                 findings.push(finding);
             }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use cuguard_core::{disk::Disk, toolkit::expand};
+use cuguard_core::{files::disk::Disk, toolkit::expand};
 
 const NAME: &str = "libcuguard.so";
 /// From the folder above the command: a tarball, `pip install --target`, and pip's other schemes.

@@ -3,20 +3,21 @@
 mod cache;
 mod child;
 mod doctor;
+mod exec;
 mod explain;
-mod gpu;
 mod library;
 mod replay;
 mod report;
 mod rules;
 mod run;
+mod supply_nvrtc;
 mod ui;
 mod wrap;
 
 use std::{ffi::OsString, io, process::ExitCode};
 
 use clap::{Parser, Subcommand};
-use cuguard_core::settings::Settings;
+use cuguard_core::rules::policy::Policy;
 use regex::bytes::Regex;
 
 #[derive(Parser)]
@@ -78,13 +79,13 @@ fn main() -> ExitCode {
 }
 
 /// The settings that a guarded program would have here.
-fn settings() -> Settings {
+fn settings() -> Policy {
     settings_with(&[])
 }
 
 /// The same, where these variables win over the environment's.
-fn settings_with(variables: &[(OsString, OsString)]) -> Settings {
-    Settings::read(
+fn settings_with(variables: &[(OsString, OsString)]) -> Policy {
+    Policy::read(
         variables.iter().cloned().chain(std::env::vars_os()),
         &std::env::current_dir().unwrap_or("/".into()),
     )

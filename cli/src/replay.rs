@@ -1,3 +1,4 @@
+use cuguard_core::cuda::options::{INCLUDE_PATH, PRE_INCLUDE};
 use std::{
     ffi::OsStr,
     fs,
@@ -9,18 +10,26 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use cuguard_core::{
-    capture::{self, Capture, Job, Text},
-    finding::Finding,
-    options::{INCLUDE_PATH, Opt, Options, Origin, PRE_INCLUDE},
+    cuda::{
+        options::{Opt, Options, Origin},
+        version::Version,
+    },
+    journal::{
+        capture::{self, Capture},
+        record::Record,
+    },
+    model::{
+        finding::Finding,
+        request::{Program, Request},
+    },
     toolkit::packages::NVRTC,
-    version::Version,
 };
 use regex::bytes::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    child::{self, Compiled, Nvrtc, Task},
+    child::{self, ChildCompile, Nvrtc, Task},
     doctor::inventory::{Inventory, nvrtc_at},
     exit_code, library, ui,
 };
@@ -149,8 +158,8 @@ fn installed(wanted: Option<Version>) -> Result<PathBuf> {
     }
 }
 
-fn path_of(text: &Text) -> &Path {
-    Path::new(OsStr::from_bytes(text.bytes()))
+fn path_of(text: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(text))
 }
 
 /// The captured machine's files, under a folder that stands for its root.
@@ -158,7 +167,7 @@ struct Stage {
     scratch: PathBuf,
     root: PathBuf,
     working_directory: PathBuf,
-    job: Job,
+    request: Request,
     dropped: Vec<String>,
 }
 
@@ -167,29 +176,24 @@ impl Stage {
         let root = scratch.join("root");
         let prefix = root.to_str().context("the path of the temporary folder is not UTF-8")?;
         let cwd = path_of(&capture.working_directory);
-        let moved = |text: &Text| Text::from(redirect_includes(text.bytes(), prefix));
+        let moved = |text: &[u8]| redirect_includes(text, prefix);
         for file in &capture.files {
             let target = inside(&root, &cwd.join(path_of(&file.name)))?;
-            fs::write(&target, moved(&file.text).bytes())
+            fs::write(&target, moved(&file.text))
                 .with_context(|| format!("cannot lay out {}", path_of(&file.name).display()))?;
         }
         let working_directory = inside(&root, &cwd.join("x"))?.with_file_name("");
-        let mut job = capture.job.clone();
-        let absolute = |text: &Text| {
-            if text.bytes().starts_with(b"/") {
-                Text::from([prefix.as_bytes(), text.bytes()].concat())
-            } else {
-                text.clone()
-            }
-        };
-        (job.source, job.name) = (moved(&job.source), job.name.as_ref().map(absolute));
-        for header in &mut job.headers {
+        let mut program = Program::clone(&capture.request.program);
+        let absolute =
+            |text: &[u8]| [if text.starts_with(b"/") { prefix.as_bytes() } else { b"" }, text].concat();
+        (program.source, program.name) = (moved(&program.source), program.name.as_deref().map(absolute));
+        for header in &mut program.headers {
             (header.name, header.text) = (absolute(&header.name), moved(&header.text));
         }
-        let (options, mut dropped) = (&capture.job.options, vec![]);
+        let (options, mut dropped) = (&capture.request.options, vec![]);
         let relocate =
             |path: &str| if path.starts_with('/') { format!("{prefix}{path}") } else { path.into() };
-        job.options = Options(
+        let options = Options(
             options
                 .iter()
                 .flat_map(|option| match option.name {
@@ -207,7 +211,8 @@ impl Stage {
                 })
                 .collect(),
         );
-        Ok(Self { scratch: scratch.into(), root, working_directory, job, dropped })
+        let request = Request { program: program.into(), options, ..capture.request.clone() };
+        Ok(Self { scratch: scratch.into(), root, working_directory, request, dropped })
     }
 
     fn replay(&self, capture: &Capture, library: &Path, guarded: bool) -> Result<Replayed> {
@@ -226,33 +231,33 @@ impl Stage {
             command.env(
                 "CUGUARD_TOOLKITS",
                 std::env::join_paths(
-                    crate::settings().toolkits.into_iter().map(|(_, root)| root).filter(|root| root.is_dir()),
+                    crate::settings()
+                        .settings
+                        .toolkits
+                        .into_iter()
+                        .map(|(_, root)| root)
+                        .filter(|root| root.is_dir()),
                 )?,
             );
             library::preload(&mut command)?;
         }
         let task = Task::Compile {
             library: library.into(),
-            job: self.job.clone(),
+            request: self.request.clone(),
             load_builtins: capture.result != BUILTINS_FAILED,
             launch: false,
         };
-        let Compiled { result, log, ptx_hash, .. } = child::ask(&mut command, &task)?;
+        let ChildCompile { result, log, ptx_hash, .. } = child::ask(&mut command, &task)?;
         let as_captured = |text: &str| text.replace(&*self.root.to_string_lossy(), "");
         let mut findings = vec![];
         for file in fs::read_dir(journal.path())? {
             for line in as_captured(&fs::read_to_string(file?.path())?).lines() {
-                findings.extend(
-                    Vec::<Finding>::deserialize(
-                        &serde_json::from_str::<serde_json::Value>(line)?["findings"],
-                    )
-                    .unwrap_or_default(),
-                );
+                findings
+                    .extend_from_slice(&serde_json::from_str::<Record>(line)?.findings.unwrap_or_default());
             }
         }
         let log = as_captured(&log);
-        let reproduced =
-            result == capture.result && log.starts_with(&*String::from_utf8_lossy(capture.log.bytes()));
+        let reproduced = result == capture.result && log.starts_with(&*String::from_utf8_lossy(&capture.log));
         Ok(Replayed {
             nvrtc: library.into(),
             version: Nvrtc::at(library)?.version,

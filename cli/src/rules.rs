@@ -1,7 +1,7 @@
 use std::{io::Write, process::ExitCode};
 
 use anyhow::{Context, Result};
-use cuguard_core::rules::{self, Rule};
+use cuguard_core::rules::{BUILT_IN, rule::Rule};
 use serde_json::json;
 
 use crate::ui;
@@ -23,17 +23,19 @@ pub struct Arguments {
 const NO_REPAIR: &str = "None. The finding gives the cause and the remedy.";
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
+    let policy = crate::settings();
     let named = arguments
         .name
         .map(|name| {
-            rules::named(name.trim())
+            policy
+                .named(name.trim())
                 .with_context(|| format!("there is no rule {name}; `cuguard rules` lists them"))
         })
         .transpose()?;
     if arguments.json {
         let entry = |rule: &Rule| json!({"name": rule.name, "summary": rule.summary, "explanation": rule.explanation, "repair": rule.repair});
         ui::json(
-            &named.map_or(rules::ALL.to_vec(), |rule| vec![rule]).into_iter().map(entry).collect::<Vec<_>>(),
+            &named.map_or(policy.rules.clone(), |rule| vec![rule]).into_iter().map(entry).collect::<Vec<_>>(),
         )?;
     } else if arguments.markdown {
         std::io::stdout().write_all(markdown().as_bytes())?;
@@ -41,7 +43,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         ui::styled(ui::BOLD, &format!("{}: {}", rule.name, rule.summary))?;
         ui::log(&format!("\n{}\n\nRepair: {}", rule.explanation, rule.repair.unwrap_or(NO_REPAIR)))?;
     } else {
-        rules::ALL.iter().try_for_each(|rule| {
+        policy.rules.iter().try_for_each(|rule| {
             ui::line(&format!("{:20} {:9} {}", rule.name, action(rule), rule.summary))
         })?;
     }
@@ -59,11 +61,11 @@ fn markdown() -> String {
          | Rule | It | Fault |\n| --- | --- | --- |\n",
     );
     page.extend(
-        rules::ALL
+        BUILT_IN
             .iter()
             .map(|rule| format!("| [{0}](#{0}) | {1} | {2} |\n", rule.name, action(rule), rule.summary)),
     );
-    page.extend(rules::ALL.iter().map(|rule| {
+    page.extend(BUILT_IN.iter().map(|rule| {
         format!(
             "\n## {}\n\n{}\n\n**Repair:** {}\n",
             rule.name,

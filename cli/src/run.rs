@@ -1,16 +1,13 @@
 use std::{
     ffi::OsString,
     io,
-    os::unix::{fs::symlink, process::CommandExt},
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Command, ExitCode},
-    sync::atomic::{AtomicBool, Ordering},
 };
 
-use anyhow::{Context, Result, anyhow, bail};
-use cuguard_core::{disk::Disk, private, settings::Settings};
+use anyhow::{Context, Result, bail};
 
-use crate::{doctor::inventory, library, ui};
+use crate::{doctor::inventory, exec::become_command, library, supply_nvrtc::folder_of_names};
 
 /// Run a program guarded
 #[derive(clap::Args)]
@@ -120,64 +117,4 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     }
     library::preload(&mut command)?;
     Ok(become_command(command))
-}
-
-/// Links to NVRTC under the names that programs guess, and to its builtins, which it seeks beside the link.
-fn folder_of_names(nvrtc: &Path, settings: &Settings) -> Result<PathBuf> {
-    let home = nvrtc.parent().context("NVRTC is in no folder")?;
-    let siblings = Disk::default().list_fitting(home, "libnvrtc-builtins*");
-    let file_name = nvrtc.file_name().unwrap_or_default().to_string_lossy();
-    let release = file_name.split_once(".so").map_or("", |(_, release)| release);
-    let guesses = release
-        .match_indices('.')
-        .map(|(dot, _)| &release[..dot])
-        .chain([release])
-        .map(|release| (format!("libnvrtc.so{release}"), nvrtc.to_owned()));
-    let links: Vec<_> =
-        guesses.chain(siblings.into_iter().map(|name| (name.clone(), home.join(name)))).collect();
-    let name = format!("names-{}", &blake3::hash(nvrtc.as_os_str().as_encoded_bytes()).to_hex()[..16]);
-    let made = private::in_own_folder(settings, |own| {
-        let folder = private::subfolder(own, &name)?;
-        for (name, target) in &links {
-            symlink(target, folder.join(name)).or_else(|error| {
-                if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) }
-            })?;
-        }
-        Ok(folder)
-    });
-    made.map_err(|why| anyhow!(why))
-}
-
-static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
-
-/// Rust's runtime changes what SIGPIPE does before `main` starts, so this looks earlier.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static NOTE_SIGPIPE: extern "C" fn() = {
-    extern "C" fn note() {
-        // SAFETY: there is one thread, and the runtime sets the same disposition next.
-        SIGPIPE_WAS_IGNORED
-            .store(unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) } == libc::SIG_IGN, Ordering::Relaxed);
-    }
-    note
-};
-
-/// Returns only if the program cannot be started, with the status that a shell would give.
-pub fn become_command(mut command: Command) -> ExitCode {
-    if SIGPIPE_WAS_IGNORED.load(Ordering::Relaxed) {
-        // SAFETY: `signal` may be called between fork and exec.
-        unsafe {
-            command.pre_exec(|| {
-                libc::signal(libc::SIGPIPE, libc::SIG_IGN);
-                Ok(())
-            })
-        };
-    }
-    let error = command.exec();
-    cannot_start(&command, &error)
-}
-
-pub fn cannot_start(command: &Command, error: &io::Error) -> ExitCode {
-    ui::complain(&format!("cannot run {}: {error}", command.get_program().display()));
-    ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
 }

@@ -7,8 +7,8 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 use cuguard_core::{
-    finding::Finding,
-    text::{one_line, printable},
+    model::finding::Finding,
+    strings::escape::{one_line, printable},
 };
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;

@@ -8,19 +8,22 @@ use std::{
 
 use anyhow::Result;
 use cuguard_core::{
-    compiler::{Attempt, Compiler, CompilerInfo, Host, Tool},
-    console::{self, Console},
-    disk::Disk,
-    engine::{self, Status},
-    options::Options,
-    overlay,
-    request::{Program, Request},
-    rules::Scene,
+    cuda::options::Options,
+    files::disk::Disk,
+    journal::console::{self, Console},
+    model::{
+        compiler::{Attempt, Compiler, CompilerInfo, Host, Tool},
+        outcome::Status,
+        overlay,
+        request::{Program, Request},
+    },
+    repair::preflight,
+    rules::context::Surroundings,
     settings::Mode,
-    text::between,
+    strings::matching::between,
 };
 
-use crate::run::{become_command, cannot_start};
+use crate::exec::{become_command, cannot_start};
 
 /// Run nvcc, and repair or explain a failed build
 #[derive(clap::Args)]
@@ -90,7 +93,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let request = Request { program: text.into(), options, ..Request::default() };
     let (info, host, disk) = (describe(program), Host::default(), Disk::default());
     let mut nvcc = Nvcc { program, first: Some(attempt_of(&first)), last: None };
-    let outcome = engine::guard(&request, &mut nvcc, &Scene::new(&info, &host, &settings, &disk));
+    let outcome = preflight::guard(&request, &mut nvcc, &Surroundings::new(&info, &host, &settings, &disk));
 
     let (name, mut console) = (request.program.display_name(), Console::new());
     let mut said: String =

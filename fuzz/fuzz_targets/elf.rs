@@ -1,6 +1,6 @@
 #![no_main]
 
-#[path = "../../shim/src/loader/elf.rs"]
+#[path = "../../shim/src/elf/dynamic.rs"]
 mod elf;
 
 use elf::{Dynamic, Memory};

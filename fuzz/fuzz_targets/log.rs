@@ -2,13 +2,16 @@
 #![no_main]
 
 use cuguard_core::{
-    compile_log::CompileLog,
-    compiler::{CompilerInfo, Host},
-    disk::Disk,
-    request::{Program, Request},
-    rules::{self, Context, Scene},
-    settings::Settings,
-    version::Version,
+    cuda::{compile_log::CompileLog, version::Version},
+    files::disk::Disk,
+    model::{
+        compiler::{CompilerInfo, Host},
+        request::{Program, Request},
+    },
+    rules::{
+        context::{Context, Surroundings},
+        policy::Policy,
+    },
 };
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -17,9 +20,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 
     let compiler =
         CompilerInfo { version: Some(Version::new(12, 6)), archs: vec![50, 90], ..CompilerInfo::default() };
-    let host = Host { decimal_comma: true, digit_separator: Some(b','), ..Host::default() };
-    let (settings, disk) = (Settings::read([], "/".as_ref()), Disk::default());
-    let scene = Scene::new(&compiler, &host, &settings, &disk).without_toolkits();
+    let host = Host { decimal_comma: true, digit_separator: Some(|| Some(b',')), ..Host::default() };
+    let (settings, disk) = (Policy::read([], "/".as_ref()), Disk::default());
+    let surroundings = Surroundings::new(&compiler, &host, &settings, &disk).without_toolkits();
     let request = Request {
         program: Program { source: text.into(), ..Program::default() }.into(),
         // No include path, so that the rules stay off this machine's disk.
@@ -27,11 +30,12 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         name_expressions: text.lines().map(Vec::from).collect(),
         ..Request::default()
     };
-    let context = Context::new(&scene, &request);
+    let context = Context::new(&surroundings, &request);
     assert!(
-        rules::before(&context)
+        context
+            .proposals_before()
             .iter()
-            .chain(&rules::after(&context, &log))
-            .all(|lead| !lead.finding.advice.is_empty())
+            .chain(&context.proposals_after(&log))
+            .all(|proposal| !proposal.finding.advice.is_empty())
     );
 });

@@ -1,6 +1,6 @@
 #![no_main]
 
-use cuguard_core::options::Options;
+use cuguard_core::cuda::options::Options;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let options: Options = text.split('\0').collect();

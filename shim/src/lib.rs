@@ -2,13 +2,16 @@
 //!
 //! The unsafe code lives here, and no policy does. `docs/how-it-works.md` explains the design.
 
-#[macro_use]
-mod api;
-mod driver;
-mod host;
-mod loader;
-mod nvrtc;
-mod report;
+mod attach;
+mod elf;
+mod hooks;
+mod os;
+mod runtime;
+
+use crate::{
+    os::{errno::keeping_errno, fork, start},
+    runtime::{console::farewell, shield::shielded},
+};
 
 // With the unwinder linked in, the library needs only libc, and each process maps one file less.
 #[cfg(not(cuguard_own_unwinder))]
@@ -18,28 +21,25 @@ unsafe extern "C" {}
 /// Each library's `_init` calls this weak profiling hook, after relocation and before its constructors.
 #[unsafe(no_mangle)]
 pub extern "C" fn __gmon_start__() {
-    on_start();
-    loader::notify_next();
+    keeping_errno(attach::scan);
+    attach::notify_next();
 }
 
-extern "C" fn on_start() {
-    host::keeping_errno(loader::scan);
-}
-
-extern "C" fn on_exit() {
-    host::shielded(|| {
-        // In a forked child the loader's lock may belong to a thread that is gone.
-        if host::start::is_original_process() {
-            loader::audit::report_unguarded();
-        }
-        report::farewell();
+#[ctor::ctor(unsafe)]
+fn on_start() {
+    keeping_errno(|| {
+        fork::register_handlers();
+        attach::scan();
     });
 }
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ON_START: extern "C" fn() = on_start;
-
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static ON_EXIT: extern "C" fn() = on_exit;
+#[dtor::dtor(unsafe)]
+fn on_exit() {
+    shielded(|| {
+        // In a forked child the loader's lock may belong to a thread that is gone.
+        if start::is_original_process() {
+            attach::audit::report_unguarded();
+        }
+        farewell();
+    });
+}

@@ -1,24 +1,11 @@
 //! One cached compile, as bytes: a magic line, a checksum, and then parts that each start with their length.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::inputs::Inputs;
-use crate::finding::Finding;
+use crate::model::{finding::Finding, outcome::Outputs};
 
 const MAGIC: &[u8] = b"cuguard cache 1\n";
-
-/// All that a caller can read from a compiled program.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Outputs {
-    /// Without its NUL.
-    pub log: Vec<u8>,
-    /// By the name of the function that returns each, exactly as it does.
-    pub images: BTreeMap<String, Vec<u8>>,
-    /// One for each name expression, with its NUL.
-    pub lowered_names: Vec<Vec<u8>>,
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct Summary {

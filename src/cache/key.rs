@@ -2,14 +2,12 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::reach::{Place, Reach};
+use super::reach::{Reach, SourceLocation};
 use crate::{
-    options::{DEBUG, Opt, Origin},
-    pipeline::Nvrtc,
-    request::Request,
-    rules::Scene,
-    settings::Settings,
-    text::{contains, fits},
+    cuda::options::{DEBUG, Opt, Origin},
+    model::{compiler::LoadedNvrtc, request::Request},
+    rules::{context::Surroundings, policy::Policy},
+    strings::matching::{contains, fits},
 };
 
 /// Of the guard's own source, since two builds can share a version number.
@@ -39,7 +37,7 @@ impl Parts {
 }
 
 impl Key {
-    pub fn new(request: &Request, libraries: blake3::Hash, settings: &Settings) -> Self {
+    pub fn new(request: &Request, libraries: blake3::Hash, settings: &Policy) -> Self {
         let mut variables: Vec<_> = std::env::vars_os()
             .filter(|(name, _)| name.to_str().is_some_and(|name| fits(VARIABLES, name)))
             .collect();
@@ -47,7 +45,7 @@ impl Key {
         let mut parts = Parts::new();
         parts
             .list([BUILD, &format!("{:?}", settings.mode)])
-            .list(&settings.disabled)
+            .list(settings.identity())
             .list([libraries.as_bytes(), request.program.hash().as_bytes()])
             .list(&request.options.0)
             .list(&request.name_expressions)
@@ -60,13 +58,13 @@ impl Key {
     }
 
     /// The key for entries that depend on this much of the program's name and the working directory.
-    pub fn within(&self, reach: Reach, place: &Place) -> Self {
+    pub fn within(&self, reach: Reach, location: &SourceLocation) -> Self {
         let mut parts = Parts::new();
         parts
             .list([self.0.as_bytes()])
-            .list(reach.base.then(|| place.base()))
-            .list(reach.folder.then(|| place.folder()))
-            .list(reach.cwd.then_some(&place.cwd));
+            .list(reach.base.then(|| location.base()))
+            .list(reach.folder.then(|| location.folder()))
+            .list(reach.cwd.then_some(&location.cwd));
         Self(parts.0.finalize())
     }
 
@@ -76,8 +74,8 @@ impl Key {
 }
 
 /// What a repair depends on, apart from the files that the rules looked at.
-pub fn surroundings(scene: &Scene) -> String {
-    let (compiler, settings) = (scene.compiler, scene.settings);
+pub fn digest_of(surroundings: &Surroundings) -> String {
+    let (compiler, settings) = (surroundings.compiler, surroundings.settings);
     let all =
         format!("{:?}", (&compiler.path, &compiler.loaded_as, &settings.toolkits, &settings.own_folders));
     blake3::hash(all.as_bytes()).to_hex()[..32].to_owned()
@@ -87,7 +85,7 @@ pub fn mentions_time(text: &[u8]) -> bool {
     ["__DATE__", "__TIME__", "__TIMESTAMP__"].iter().any(|name| contains(text, name))
 }
 
-pub fn check_cacheable(request: &Request, nvrtc: &impl Nvrtc) -> Result<(), String> {
+pub fn check_cacheable(request: &Request, nvrtc: &impl LoadedNvrtc) -> Result<(), String> {
     static DEBUG_COMPILE_SEEN: AtomicBool = AtomicBool::new(false);
     let options = &request.options;
     let debug = options.has(DEBUG);
@@ -97,7 +95,7 @@ pub fn check_cacheable(request: &Request, nvrtc: &impl Nvrtc) -> Result<(), Stri
         return Err(format!("the option {} {why}", options.spelling(&option)));
     }
     let obstacles = [
-        (!request.c_locale, "the locale is not shielded, as in observe mode"),
+        (!request.thread.c_locale, "the locale is not shielded, as in observe mode"),
         (nvrtc.has_flow_callback(), "the program has a flow callback"),
         (nvrtc.is_recompile(), "the program was compiled before, and keeps some of those outputs"),
         (after_debug, "an earlier -G compile in this process can change NVRTC's output"),

@@ -8,13 +8,17 @@ use std::{
     sync::Mutex,
 };
 
-use super::{Obstacle, store::Store};
-use crate::{compiler::CompilerInfo, disk::Stamp, pipeline::Nvrtc, watch::is_settled};
+use super::store::Store;
+use crate::{
+    cache::obstacle::Obstacle,
+    files::{disk::Stamp, opened::is_settled},
+    model::compiler::{CompilerInfo, LoadedNvrtc},
+};
 
 /// Also returns each file that NVRTC could take its builtins from.
 pub(super) fn digest(
     store: &Store,
-    nvrtc: &impl Nvrtc,
+    nvrtc: &impl LoadedNvrtc,
     compiler: &CompilerInfo,
 ) -> Result<(blake3::Hash, Vec<PathBuf>), Obstacle> {
     const REPLACED: &str = "NVRTC's file has changed since it was loaded";

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use memchr::memmem;
 
-use super::inputs::HeaderRead;
 use crate::{
-    request::Request,
-    text::{contains, identifiers},
+    cache::header_read::HeaderRead,
+    model::request::Request,
+    strings::matching::{contains, identifiers},
 };
 
 const BUILTIN: &str = "__builtin_FILE";

@@ -4,23 +4,27 @@ use std::path::Path;
 
 use memchr::memmem;
 
-use super::{Outputs, inputs::HeaderRead, macros};
+use super::macros;
 use crate::{
-    options::{DEBUG, LINE_INFO, LTO},
-    request::{Program, Request},
-    text::{base_name, contains},
+    cache::header_read::HeaderRead,
+    cuda::options::{DEBUG, LINE_INFO, LTO},
+    model::{
+        outcome::Outputs,
+        request::{Program, Request},
+    },
+    strings::matching::{base_name, contains},
 };
 
 /// These put the name and the working directory into the output, in a form that cannot be searched.
 const LOCATED: [&str; 5] = [DEBUG, LINE_INFO, LTO, "gen-opt-lto", "optix-ir"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct SourceLocation {
     pub name: String,
     pub cwd: String,
 }
 
-impl Place {
+impl SourceLocation {
     pub fn of(program: &Program) -> Option<Self> {
         str::from_utf8(program.name.as_deref().unwrap_or_default()).ok()?;
         Some(Self {
@@ -47,7 +51,7 @@ impl Place {
     }
 }
 
-/// The parts of a [`Place`] that an entry depends on.
+/// The parts of a [`SourceLocation`] that an entry depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reach {
     pub base: bool,
@@ -65,27 +69,27 @@ impl Reach {
         headers: &[HeaderRead],
         outputs: &Outputs,
         first_log: &[u8],
-        place: &Place,
+        location: &SourceLocation,
     ) -> Self {
         let in_code = |needle: &str| {
             outputs.images.values().chain(&outputs.lowered_names).any(|bytes| contains(bytes, needle))
         };
         let in_logs = |needle: &str| contains(&outputs.log, needle) || contains(first_log, needle);
         // PTX spells a string as a list of numbers.
-        let as_numbers = place.base().bytes().map(|byte| byte.to_string()).collect::<Vec<_>>().join(", ");
+        let as_numbers = location.base().bytes().map(|byte| byte.to_string()).collect::<Vec<_>>().join(", ");
         let located = LOCATED.iter().any(|option| request.options.has(option));
         let whole = located
-            || in_code(place.base())
+            || in_code(location.base())
             || in_code(&as_numbers)
             || macros::can_spell_file_name(request, headers);
         // A hit can swap an absolute name in the log for its own.
-        let replaceable = place.name.starts_with('/') && !request.program.mentions(&place.name);
+        let replaceable = location.name.starts_with('/') && !request.program.mentions(&location.name);
         Self {
-            base: whole || in_logs(place.base()) || in_code("_INTERNAL_") || in_code("_GLOBAL__N_"),
+            base: whole || in_logs(location.base()) || in_code("_INTERNAL_") || in_code("_GLOBAL__N_"),
             folder: whole
-                || (in_logs(place.base()) && !replaceable)
-                || headers.iter().any(|header| place.beside_source(&header.path).is_some()),
-            cwd: located || headers.iter().any(|header| header.path.starts_with(&place.cwd)),
+                || (in_logs(location.base()) && !replaceable)
+                || headers.iter().any(|header| location.beside_source(&header.path).is_some()),
+            cwd: located || headers.iter().any(|header| header.path.starts_with(&location.cwd)),
         }
     }
 }

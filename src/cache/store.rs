@@ -15,7 +15,7 @@ use rustix::{
 use serde::Serialize;
 
 use super::key::Key;
-use crate::{private, settings::CacheMode};
+use crate::{files::trusted, settings::CacheMode};
 
 /// Each format version has a folder of its own.
 const VERSION_FOLDER: &str = "v1";
@@ -90,14 +90,14 @@ impl Store {
                 metadata => metadata?,
             };
             let trusted = match mode {
-                CacheMode::Private => private::is_trusted(&metadata),
+                CacheMode::Private => trusted::is_trusted(&metadata),
                 CacheMode::ReadOnly => metadata.mode() & 0o002 == 0,
                 CacheMode::Shared => true,
             };
             if !trusted {
                 return Err(io::Error::other(format!(
                     "{}; set CUGUARD_CACHE_MODE=shared to trust them",
-                    private::untrusted(path)
+                    trusted::untrusted(path)
                 )));
             }
         }
@@ -115,7 +115,7 @@ impl Store {
 
     fn write(&self, folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
         self.make_folder(folder)?;
-        private::write_atomically(&folder.join(name), self.permissions(0o666), bytes)
+        trusted::write_atomically(&folder.join(name), self.permissions(0o666), bytes)
     }
 
     fn open_to_append(&self, path: &Path) -> io::Result<File> {

@@ -7,26 +7,34 @@ use std::{
 };
 
 use crate::{
-    compiler::{CompilerInfo, Host},
-    disk::Disk,
-    options::INCLUDE_PATH,
-    request::Request,
-    settings::Settings,
-    toolkit::{self, Toolkit, version::HeadersInUse},
-    version::Version,
+    cuda::{compile_log::CompileLog, options::INCLUDE_PATH, version::Version},
+    files::disk::Disk,
+    model::{
+        compiler::{CompilerInfo, Host},
+        outcome::HeadersInUse,
+        request::Request,
+    },
+    rules::{
+        policy::Policy,
+        proposal::{Evidence, Proposal},
+    },
+    toolkit::{
+        self, Toolkit,
+        version::{headers_in_use, of_tree},
+    },
 };
 
 /// What stays the same over the attempts of one compile.
-pub struct Scene<'a> {
+pub struct Surroundings<'a> {
     pub compiler: &'a CompilerInfo,
     pub host: &'a Host,
-    pub settings: &'a Settings,
+    pub settings: &'a Policy,
     pub disk: &'a Disk,
     toolkits: OnceCell<Vec<Toolkit>>,
 }
 
-impl<'a> Scene<'a> {
-    pub fn new(compiler: &'a CompilerInfo, host: &'a Host, settings: &'a Settings, disk: &'a Disk) -> Self {
+impl<'a> Surroundings<'a> {
+    pub fn new(compiler: &'a CompilerInfo, host: &'a Host, settings: &'a Policy, disk: &'a Disk) -> Self {
         Self { compiler, host, settings, disk, toolkits: OnceCell::new() }
     }
 
@@ -67,29 +75,48 @@ pub struct IncludeDir {
     pub version: Option<Version>,
 }
 
-/// A scene and one request in it.
+/// One request in its surroundings.
 pub struct Context<'a> {
-    scene: &'a Scene<'a>,
+    surroundings: &'a Surroundings<'a>,
     pub request: &'a Request,
     headers: OnceCell<Option<HeadersInUse>>,
     include_path: OnceCell<Vec<IncludeDir>>,
 }
 
 impl<'a> std::ops::Deref for Context<'a> {
-    type Target = Scene<'a>;
+    type Target = Surroundings<'a>;
 
-    fn deref(&self) -> &Scene<'a> {
-        self.scene
+    fn deref(&self) -> &Surroundings<'a> {
+        self.surroundings
     }
 }
 
 impl<'a> Context<'a> {
-    pub fn new(scene: &'a Scene<'a>, request: &'a Request) -> Self {
-        Self { scene, request, headers: OnceCell::new(), include_path: OnceCell::new() }
+    pub fn new(surroundings: &'a Surroundings<'a>, request: &'a Request) -> Self {
+        Self { surroundings, request, headers: OnceCell::new(), include_path: OnceCell::new() }
+    }
+
+    pub fn proposals_before(&self) -> Vec<Proposal> {
+        self.settings.active(self.compiler.tool).filter_map(|rule| (rule.before)(self)).collect()
+    }
+
+    /// A fault that is certain and has no repair ends the matter: what later rules see in the log follows from it.
+    pub fn proposals_after(&self, log: &CompileLog) -> Vec<Proposal> {
+        let mut proposals = vec![];
+        for rule in self.settings.active(self.compiler.tool) {
+            proposals.extend((rule.after)(self, log));
+            if proposals
+                .last()
+                .is_some_and(|last| last.evidence == Evidence::Certain && last.repair.is_none())
+            {
+                break;
+            }
+        }
+        proposals
     }
 
     pub fn headers_in_use(&self) -> Option<&HeadersInUse> {
-        self.headers.get_or_init(|| HeadersInUse::of(self.request, self.disk)).as_ref()
+        self.headers.get_or_init(|| headers_in_use(self.request, self.disk)).as_ref()
     }
 
     /// The folders on the include path that exist, by their real paths.
@@ -97,11 +124,7 @@ impl<'a> Context<'a> {
         self.include_path.get_or_init(|| {
             let existing = self.request.options.all(INCLUDE_PATH).filter_map(|option| {
                 let path = self.disk.real_path(Path::new(option.value))?;
-                Some(IncludeDir {
-                    version: toolkit::version::of_tree(&path, self.disk),
-                    path,
-                    entries: option.entries,
-                })
+                Some(IncludeDir { version: of_tree(&path, self.disk), path, entries: option.entries })
             });
             existing.collect()
         })

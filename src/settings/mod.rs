@@ -7,10 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use self::reader::{Reader, unquote};
-use crate::rules;
 
 const NAMES: [&str; 11] = [
     "CUGUARD_MODE",
@@ -28,7 +27,7 @@ const NAMES: [&str; 11] = [
 const DEFAULT_JOURNAL_SIZE: u64 = 256_000_000;
 const DEFAULT_CACHE_SIZE: u64 = 2_000_000_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     #[default]
@@ -39,7 +38,7 @@ pub enum Mode {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Capture {
+pub enum CaptureMode {
     Failed,
     All,
 }
@@ -54,8 +53,8 @@ pub enum CacheMode {
 
 const MODES: &[(&str, Mode)] =
     &[("repair", Mode::Repair), ("observe", Mode::Observe), ("strict", Mode::Strict), ("off", Mode::Off)];
-const CAPTURES: &[(&str, Option<Capture>)] =
-    &[("failed", Some(Capture::Failed)), ("all", Some(Capture::All)), ("off", None)];
+const CAPTURES: &[(&str, Option<CaptureMode>)] =
+    &[("failed", Some(CaptureMode::Failed)), ("all", Some(CaptureMode::All)), ("off", None)];
 const CACHE_MODES: &[(&str, CacheMode)] =
     &[("private", CacheMode::Private), ("shared", CacheMode::Shared), ("read-only", CacheMode::ReadOnly)];
 const SWITCH: &[(&str, bool)] = &[
@@ -76,9 +75,10 @@ pub struct Settings {
     pub journal_size: u64,
     /// Where to look for toolkits, each with the variable that named it.
     pub toolkits: Vec<(&'static str, PathBuf)>,
-    pub disabled: Vec<&'static str>,
+    /// Rule names, as they were typed.
+    pub disabled: Vec<String>,
     pub ungroup_digits: bool,
-    pub capture: Option<Capture>,
+    pub capture: Option<CaptureMode>,
     pub cache: Option<PathBuf>,
     pub cache_size: u64,
     pub cache_mode: CacheMode,
@@ -105,7 +105,7 @@ impl Settings {
             journal,
             journal_size: reader.size("CUGUARD_JOURNAL_SIZE").unwrap_or(DEFAULT_JOURNAL_SIZE),
             toolkits: reader.toolkits(),
-            disabled: reader.disabled(),
+            disabled: reader.words("CUGUARD_DISABLE"),
             ungroup_digits: reader.choice("CUGUARD_UNGROUP_DIGITS", SWITCH).unwrap_or(false),
             capture,
             cache: reader.path("CUGUARD_CACHE"),
@@ -114,15 +114,6 @@ impl Settings {
             own_folders: reader.own_folders(),
             complaints: reader.complaints,
         }
-    }
-
-    pub fn allows(&self, rule: &rules::Rule) -> bool {
-        !self.disabled.contains(&rule.name)
-    }
-
-    /// Whether compiles run in the C locale.
-    pub fn shields_locale(&self) -> bool {
-        matches!(self.mode, Mode::Repair | Mode::Strict) && self.allows(&rules::locale::RULE)
     }
 
     pub fn shows_failures(&self) -> bool {
@@ -176,7 +167,7 @@ mod tests {
             (settings.journal, settings.cache),
             (Some("/home/a/logs".into()), Some("/start/kernels".into()))
         );
-        assert_eq!(settings.disabled, ["header-mismatch", "locale"]);
+        assert_eq!(settings.disabled, ["Header_Mismatch", "locale"]);
         assert_eq!(
             settings.toolkits,
             [("CUGUARD_TOOLKITS", "/usr".into()), ("CUGUARD_TOOLKITS", "/etc".into())]
@@ -189,7 +180,6 @@ mod tests {
             ("CUGUARD_MODE", "fix"),
             ("CUGUARD_LOG", "verbose"),
             ("CUGUARD_LOG", "cuguard=loud"),
-            ("CUGUARD_DISABLE", "nope"),
             ("CUGUARD_CAPTURE", "all"),
             ("CUGUARD_JOURNAL_SIZE", "big"),
             ("CUGUARD_TOOLKITS", "/no/such"),

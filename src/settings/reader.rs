@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{NAMES, same_word};
-use crate::{private, rules};
+use crate::files::trusted;
 
 const TOOLKIT_VARIABLES: [&str; 4] = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"];
 const MIN_SIZE: u64 = 4096;
@@ -110,19 +110,9 @@ impl Reader<'_> {
         roots
     }
 
-    pub fn disabled(&mut self) -> Vec<&'static str> {
-        let value = self.text("CUGUARD_DISABLE").unwrap_or_default();
-        let mut disabled = vec![];
-        for word in value.split([',', ' ']).filter(|word| !word.is_empty()) {
-            match rules::named(word) {
-                Some(rule) => disabled.push(rule.name),
-                None => self.complaints.push(format!(
-                    "CUGUARD_DISABLE names {word}, which is no rule; `cuguard rules` lists them"
-                )),
-            }
-        }
-        disabled.sort_unstable();
-        disabled
+    pub fn words(&self, name: &str) -> Vec<String> {
+        let value = self.text(name).unwrap_or_default();
+        value.split([',', ' ']).filter(|word| !word.is_empty()).map(String::from).collect()
     }
 
     pub fn own_folders(&self) -> Vec<(PathBuf, String)> {
@@ -131,7 +121,7 @@ impl Reader<'_> {
         caches
             .map(|parent| (parent, "cuguard".into()))
             .into_iter()
-            .chain([(temporary, format!("cuguard-{}", private::user_id()))])
+            .chain([(temporary, format!("cuguard-{}", trusted::user_id()))])
             .collect()
     }
 

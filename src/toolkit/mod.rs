@@ -6,7 +6,7 @@ pub mod version;
 
 use std::path::{Path, PathBuf};
 
-use crate::{compiler::CompilerInfo, disk::Disk, settings::Settings, version::Version};
+use crate::{cuda::version::Version, files::disk::Disk, model::compiler::CompilerInfo, settings::Settings};
 
 /// One of these marks each part of a toolkit that has no version of its own.
 pub const CRT_MARKER: &str = "crt/host_defines.h";

@@ -1,7 +1,7 @@
 //! Which package each toolkit header comes in.
 
 use super::{CCCL_MARKER, CRT_MARKER};
-use crate::{text::fits, version::Version};
+use crate::{cuda::version::Version, strings::matching::fits};
 
 pub struct Package {
     /// The headers, as an `#include` spells them.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use cuguard_core::text::contains;
+use cuguard_core::strings::matching::contains;
 use object::{
     Endianness, Object, ObjectSymbol, elf,
     read::elf::{Dyn, ElfFile64},

@@ -9,9 +9,9 @@ use std::{
 
 use anyhow::{Context, Result};
 use cuguard_core::{
-    compiler::CompilerInfo,
-    disk::Disk,
-    settings::Settings,
+    files::disk::Disk,
+    model::compiler::CompilerInfo,
+    rules::policy::Policy,
     toolkit::{
         self, Toolkit, expand,
         layouts::{LAYOUTS, LIBRARY_FOLDERS},
@@ -36,7 +36,7 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub fn gather(settings: &Settings, python: Option<&Path>) -> Self {
+    pub fn gather(settings: &Policy, python: Option<&Path>) -> Self {
         let disk = Disk::default();
         let mut roots: Vec<_> = python_path(python).into_iter().map(|folder| (PYTHON, folder)).collect();
         roots.extend(toolkit::named_and_system_roots(settings, &disk));

@@ -10,9 +10,9 @@ use std::{
 
 use anyhow::Result;
 use cuguard_core::{
-    settings::Settings,
-    toolkit::{Toolkit, packages::NVRTC, version::of_library},
-    version::Version,
+    cuda::version::Version,
+    rules::policy::Policy,
+    toolkit::{self, Toolkit, packages::NVRTC, version::of_library},
 };
 use serde::Serialize;
 
@@ -21,9 +21,9 @@ use self::{
     probe::{Probed, Prober},
 };
 use crate::{
+    child::gpu::Driver,
     child::{self, Nvrtc, Task},
     exit_code,
-    gpu::Driver,
     ui::{self, or_unknown},
 };
 
@@ -115,7 +115,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
 }
 
 impl Checkup {
-    fn of_machine(settings: &Settings, python: Option<&Path>) -> Self {
+    fn of_machine(settings: &Policy, python: Option<&Path>) -> Self {
         let progress = ui::spinner("looking for CUDA");
         let Inventory { nvrtc, runtimes, toolkits } = Inventory::gather(settings, python);
         let asked = child::command()
@@ -146,7 +146,7 @@ impl Checkup {
         checkup
     }
 
-    fn check_the_whole(&mut self, settings: &Settings) {
+    fn check_the_whole(&mut self, settings: &Policy) {
         let Some(first) = self.nvrtc.first() else {
             let fix = self
                 .driver
@@ -167,8 +167,7 @@ impl Checkup {
         // Frameworks take NVRTC from their environment, and the headers from these variables.
         for (variable, root) in settings.toolkits.iter().filter(|(variable, _)| variable.starts_with("CUDA_"))
         {
-            let named =
-                cuguard_core::toolkit::under_roots(vec![(variable, root.clone())], &Default::default());
+            let named = toolkit::under_roots(vec![(variable, root.clone())], &Default::default());
             let other = named
                 .first()
                 .and_then(|toolkit| toolkit.version)

@@ -3,25 +3,28 @@
 use std::path::PathBuf;
 
 use cuguard_core::{
-    capture::{Job, Text},
-    compile_log::CompileLog,
-    compiler::{CompilerInfo, Host},
-    disk::Disk,
-    request::Request,
-    rules::{Context, Scene, ptx_too_new},
-    search::explain,
-    settings::Settings,
+    cuda::{compile_log::CompileLog, version::Version},
+    files::disk::Disk,
+    model::{
+        compiler::{CompilerInfo, Host},
+        request::{Program, Request},
+    },
+    repair::retry_loop,
+    rules::{
+        context::{Context, Surroundings},
+        driver::ptx_too_new,
+        policy::Policy,
+    },
     toolkit::{
         Toolkit,
         packages::{NVRTC, RUNTIME},
     },
-    version::Version,
 };
 use serde::Serialize;
 
 use super::{Problem, inventory::Found};
-use crate::{
-    child::{self, Compiled, Nvrtc, Task},
+use crate::child::{
+    self, ChildCompile, Nvrtc, Task,
     gpu::{Driver, PROBE_THREADS},
 };
 
@@ -44,7 +47,7 @@ pub struct Probed {
 }
 
 pub struct Prober<'a> {
-    pub settings: &'a Settings,
+    pub settings: &'a Policy,
     pub toolkits: &'a [Toolkit],
     pub driver: Option<&'a Driver>,
     pub problems: Vec<Problem>,
@@ -75,8 +78,8 @@ impl Prober<'_> {
         let nvrtc = Nvrtc::at(&probed.found.path)?;
         let (info, version, disk, host) =
             (nvrtc.info(&probed.found.path), nvrtc.version, Disk::default(), Host::default());
-        let scene = Scene::new(&info, &host, self.settings, &disk);
-        let toolkit = scene
+        let surroundings = Surroundings::new(&info, &host, self.settings, &disk);
+        let toolkit = surroundings
             .matching_toolkits()
             .next()
             .or(self.toolkits.iter().find(|toolkit| toolkit.version == Some(version)));
@@ -90,7 +93,7 @@ impl Prober<'_> {
             ));
         }
         if let Some(driver) = self.driver.filter(|driver| driver.version < version) {
-            let finding = ptx_too_new::refused(None, Some(driver.version)).finding;
+            let finding = ptx_too_new::describe(None, Some(driver.version)).finding;
             self.problems.push(Problem::warning(
                 &finding.rule,
                 format!("with {}, {}", info.name_and_path(), finding.message),
@@ -101,7 +104,9 @@ impl Prober<'_> {
         let gpu = self.driver.and_then(|driver| driver.gpus.first());
         let includes =
             toolkit.iter().flat_map(|toolkit| &toolkit.dirs).map(|dir| format!("-I{}", dir.display()));
+        let source = if toolkit.is_some() { WITH_HEADERS } else { PLAIN }.into();
         let request = Request {
+            program: Program { source, ..Program::default() }.into(),
             options: gpu
                 .map(|gpu| format!("-arch=sm_{}", gpu.capability))
                 .into_iter()
@@ -109,27 +114,20 @@ impl Prober<'_> {
                 .collect(),
             ..Request::default()
         };
-        let source = Text::Utf8(if toolkit.is_some() { WITH_HEADERS } else { PLAIN }.into());
-        let job = Job {
-            name: None,
-            source,
-            headers: vec![],
-            name_expressions: vec![],
-            options: request.options.clone(),
-        };
-        let compile = |load_builtins| -> anyhow::Result<Compiled> {
+        let compile = |load_builtins| -> anyhow::Result<ChildCompile> {
             child::ask(
                 &mut child::command()?,
                 &Task::Compile {
                     library: probed.found.path.clone(),
-                    job: job.clone(),
+                    request: request.clone(),
                     load_builtins,
                     launch: gpu.is_some(),
                 },
             )
         };
         let first = compile(false)?;
-        let findings = explain(&Context::new(&scene, &request), &CompileLog::parse(&first.log));
+        let findings =
+            retry_loop::explain(&Context::new(&surroundings, &request), &CompileLog::parse(&first.log));
         // Most frameworks load the builtins themselves, so a probe that then works earns only a warning.
         let compiled = if first.result == 0 { first } else { compile(true)? };
         probed.compiles = compiled.result == 0;

@@ -6,11 +6,11 @@ use std::{
     time::UNIX_EPOCH,
 };
 
-use cuguard_core::text::one_line;
+use cuguard_core::{journal::record::Event, strings::escape::one_line};
 use serde_json::json;
 
 use super::{
-    read::Record,
+    read::Line,
     summary::{Outcomes, Summary},
 };
 
@@ -87,16 +87,16 @@ impl<'a> Trace<'a> {
         Ok(Self { out, processes: HashMap::new() })
     }
 
-    pub fn add(&mut self, record: &Record) -> io::Result<()> {
+    pub fn add(&mut self, record: &Line) -> io::Result<()> {
         let started =
-            record.time.and_then(|time| humantime::parse_rfc3339(time).ok()?.duration_since(UNIX_EPOCH).ok());
-        let Some(started) = started.filter(|_| record.event == "compile") else { return Ok(()) };
+            humantime::parse_rfc3339(&record.time).ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let Some(started) = started.filter(|_| record.event == Event::Compile) else { return Ok(()) };
         let next = self.processes.len() as u32 + 1;
         let pid = *self.processes.entry(record.process_key()).or_insert(next);
         if pid == next {
             let name = format!(
                 "{}{} pid {}",
-                record.rank.map_or(String::new(), |rank| format!("rank {rank} on ")),
+                record.rank.flatten().map_or(String::new(), |rank| format!("rank {rank} on ")),
                 record.host(),
                 record.pid
             );
@@ -107,11 +107,12 @@ impl<'a> Trace<'a> {
                 json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}})
             )?;
         }
-        let rules: Vec<_> = record.findings.iter().map(|finding| &finding.rule).collect();
-        let details = json!({"id": record.id(), "caller": record.caller, "rules": rules, "cache": record.cache.as_ref().map(|used| used.state)});
+        let rules: Vec<_> = record.findings().iter().map(|finding| &finding.rule).collect();
+        let details = json!({"id": record.id(), "caller": record.caller, "rules": rules, "cache": record.cache.as_ref().map(|used| json!(used)["state"].take())});
         // Perfetto takes a thread's number to be unique on the whole machine.
         let tid = super::read::hash_of((pid, record.thread)) as u32 >> 1;
-        let (start, length) = (started.as_micros() as u64, (record.duration_ms * 1000.0).round());
+        let (start, length) =
+            (started.as_micros() as u64, (record.duration_ms.unwrap_or_default() * 1000.0).round());
         write!(
             self.out,
             ",\n{}",

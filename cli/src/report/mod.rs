@@ -10,11 +10,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use cuguard_core::text::base_name;
-use serde::Deserialize;
+use cuguard_core::{cuda::version::Version, journal::record::given, strings::matching::base_name};
 
 use self::{
-    read::{Journals, Record},
+    read::{Journals, Line},
     summary::{Kernel, Summary, Tally},
 };
 use crate::{exit_code, ui};
@@ -64,7 +63,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         .count();
     ensure!(on_stdout + usize::from(arguments.json) <= 1, "only one format can go to standard output");
     let mut tally = Tally::default();
-    let mut add = |record: &Record, position| tally.add(record, position);
+    let mut add = |record: &Line, position| tally.add(record, position);
     let skipped = match &arguments.trace {
         Some(path) => write_to(path, |out| {
             let mut trace = export::Trace::start(out)?;
@@ -119,12 +118,6 @@ fn write_to<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> 
 }
 
 fn show(journals: &Journals, wanted: &str, json: bool) -> Result<ExitCode> {
-    #[derive(Deserialize)]
-    struct Retry {
-        changes: Vec<String>,
-        result: i32,
-        log: String,
-    }
     let mut found = false;
     journals.each(|record, _| {
         if record.program() != wanted
@@ -135,7 +128,7 @@ fn show(journals: &Journals, wanted: &str, json: bool) -> Result<ExitCode> {
         }
         found = true;
         if json {
-            return Ok(io::stdout().write_all(&[record.line, b"\n"].concat())?);
+            return Ok(io::stdout().write_all(&[record.text, b"\n"].concat())?);
         }
         let outcome =
             record.outcome.map_or("unguarded".into(), |outcome| format!("{outcome:?}").to_lowercase());
@@ -146,22 +139,20 @@ fn show(journals: &Journals, wanted: &str, json: bool) -> Result<ExitCode> {
                 record.id(),
                 record.program(),
                 record.host(),
-                record.time.unwrap_or("?")
+                record.time
             ),
         )?;
-        record.options.iter().try_for_each(|options| ui::line(&format!("options: {}", options.get())))?;
+        given(&record.options)
+            .iter()
+            .try_for_each(|options| ui::line(&format!("options: {}", serde_json::json!(options))))?;
         record.capture.iter().try_for_each(|capture| ui::line(&format!("capture: {capture}")))?;
-        ui::log(&record.log())?;
-        for retry in record
-            .retries
-            .and_then(|retries| serde_json::from_str::<Vec<Retry>>(retries.get()).ok())
-            .unwrap_or_default()
-        {
+        ui::log(record.log())?;
+        for retry in record.retries.iter().flatten() {
             ui::styled(ui::BOLD, &format!("retry, result {}: {}", retry.result, retry.changes.join("; ")))?;
             ui::log(&retry.log)?;
         }
         Ok(record
-            .findings
+            .findings()
             .iter()
             .try_for_each(|finding| ui::cause(&finding.rule, &finding.message, None, &finding.advice))?)
     })?;
@@ -242,7 +233,7 @@ fn print(summary: &Summary) -> io::Result<()> {
     section("Kernels compiled more than once", &summary.repeated, kernel)?;
     section("Hosts whose toolkit differs", &summary.odd_hosts, |odd| {
         let [has, usual] = [&odd.has, &odd.most_have]
-            .map(|versions| versions.iter().cloned().collect::<Vec<_>>().join(" and "));
+            .map(|versions| versions.iter().map(Version::to_string).collect::<Vec<_>>().join(" and "));
         ui::line(&format!("  {}: {} {has}, where most have {usual}", odd.host, odd.part))
     })
 }

@@ -1,106 +1,65 @@
 //! Streams the records of any number of journals.
 
 use std::{
-    borrow::Cow,
     fs::File,
     io::{BufRead, BufReader, Seek, SeekFrom},
     path::PathBuf,
 };
 
 use anyhow::{Context, Result};
-use cuguard_core::{engine::Status, record::FORMAT};
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use cuguard_core::{
+    journal::record::{self, Event, Record, given},
+    model::finding::Finding,
+};
 
 use crate::ui;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Versioned<'a> {
-    #[serde(borrow)]
-    pub version: Option<Cow<'a, str>>,
+/// A record, and the text that it was read from.
+pub struct Line<'a> {
+    record: Record<'a>,
+    pub text: &'a [u8],
 }
 
-#[derive(Deserialize)]
-pub struct Finding<'a> {
-    #[serde(borrow)]
-    pub rule: Cow<'a, str>,
-    #[serde(borrow)]
-    pub message: Cow<'a, str>,
-    #[serde(borrow)]
-    pub advice: Cow<'a, str>,
+impl<'a> std::ops::Deref for Line<'a> {
+    type Target = Record<'a>;
+
+    fn deref(&self) -> &Record<'a> {
+        &self.record
+    }
 }
 
-#[derive(Deserialize)]
-pub struct CacheUse<'a> {
-    pub state: &'a str,
-    #[serde(default)]
-    pub saved_ms: f64,
-}
+impl<'a> Line<'a> {
+    fn parse(text: &'a [u8]) -> Option<Self> {
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii();
+        let record: Record = serde_json::from_slice(text).ok().filter(|_| text.starts_with(b"{"))?;
+        let known =
+            record.event == Event::Unguarded || (record.event != Event::Unknown && record.outcome.is_some());
+        (known && (1..=record::FORMAT).contains(&record.format)).then_some(Self { record, text })
+    }
 
-/// Only `format` and `event` must be there.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Record<'a> {
-    format: u32,
-    pub event: &'a str,
-    pub time: Option<&'a str>,
-    pub host: Option<String>,
-    pub pid: u64,
-    pub thread: u64,
-    pub process: Option<&'a str>,
-    pub rank: Option<u64>,
-    pub outcome: Option<Status>,
-    pub deliberate: bool,
-    pub duration_ms: f64,
-    pub caller: Option<String>,
-    pub program: Option<String>,
-    pub source_hash: Option<&'a str>,
-    pub nvrtc: Option<Versioned<'a>>,
-    pub headers: Option<Versioned<'a>>,
-    pub cudart: Option<&'a str>,
-    pub driver: Option<&'a str>,
-    pub cache: Option<CacheUse<'a>>,
-    pub findings: Vec<Finding<'a>>,
-    pub library: Option<String>,
-    pub reason: Option<String>,
-    pub capture: Option<String>,
-    /// These can be long, and are seldom needed.
-    pub options: Option<&'a RawValue>,
-    pub log: Option<&'a RawValue>,
-    pub retries: Option<&'a RawValue>,
-    #[serde(skip)]
-    pub line: &'a [u8],
-}
-
-impl<'a> Record<'a> {
-    fn parse(line: &'a [u8]) -> Option<Self> {
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
-        let record: Self = serde_json::from_slice(line).ok().filter(|_| line.starts_with(b"{"))?;
-        let known = record.event == "unguarded"
-            || (["compile", "load"].contains(&record.event) && record.outcome.is_some());
-        (known && (1..=FORMAT).contains(&record.format)).then_some(Self { line, ..record })
+    pub fn findings(&self) -> &[Finding] {
+        self.findings.as_deref().unwrap_or_default()
     }
 
     /// For `--show`.
     pub fn id(&self) -> String {
-        blake3::hash(self.line).to_hex()[..10].into()
+        blake3::hash(self.text).to_hex()[..10].into()
     }
 
     pub fn program(&self) -> &str {
-        self.program.as_deref().unwrap_or("(unnamed)")
+        given(&self.program).map_or("(unnamed)", |name| name)
     }
 
     pub fn host(&self) -> &str {
         self.host.as_deref().unwrap_or("(unknown)")
     }
 
-    pub fn log(&self) -> String {
-        self.log.and_then(|log| serde_json::from_str(log.get()).ok()).unwrap_or_default()
+    pub fn log(&self) -> &str {
+        self.log.as_deref().unwrap_or_default()
     }
 
     pub fn process_key(&self) -> u64 {
-        hash_of((self.host(), self.pid, self.process))
+        hash_of((self.host(), self.pid, &self.process))
     }
 }
 
@@ -142,7 +101,7 @@ impl Journals {
     }
 
     /// Returns how many lines were cut, foreign or of a newer format.
-    pub fn each(&self, mut visit: impl FnMut(&Record, Position) -> Result<()>) -> Result<u64> {
+    pub fn each(&self, mut visit: impl FnMut(&Line, Position) -> Result<()>) -> Result<u64> {
         let progress = ui::bytes_bar(
             self.files.iter().filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum(),
         );
@@ -155,7 +114,7 @@ impl Journals {
             };
             let (mut reader, mut offset) = (BufReader::with_capacity(1 << 18, progress.wrap_read(file)), 0);
             while let length @ 1.. = reader.read_until(b'\n', &mut line)? {
-                match Record::parse(&line) {
+                match Line::parse(&line) {
                     Some(record) => visit(&record, Position(number << OFFSET_BITS | offset))?,
                     None => skipped += u64::from(!line.trim_ascii().is_empty()),
                 }
@@ -166,11 +125,11 @@ impl Journals {
         Ok(skipped)
     }
 
-    pub fn at<T>(&self, Position(position): Position, read: impl FnOnce(&Record) -> T) -> Option<T> {
+    pub fn at<T>(&self, Position(position): Position, read: impl FnOnce(&Line) -> T) -> Option<T> {
         let mut file = File::open(&self.files[(position >> OFFSET_BITS) as usize]).ok()?;
         file.seek(SeekFrom::Start(position & ((1 << OFFSET_BITS) - 1))).ok()?;
         let mut line = vec![];
         BufReader::new(file).read_until(b'\n', &mut line).ok()?;
-        Record::parse(&line).map(|record| read(&record))
+        Line::parse(&line).map(|record| read(&record))
     }
 }

@@ -2,10 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use cuguard_core::{compile_log::CompileLog, engine::Status};
+use cuguard_core::{
+    cuda::{compile_log::CompileLog, version::Version},
+    journal::record::{Event, given},
+    model::outcome::{CacheUse, Status},
+};
 use serde::Serialize;
 
-use super::read::{Journals, Position, Record, hash_of};
+use super::read::{Journals, Line, Position, hash_of};
 
 const TOP: usize = 10;
 /// Past this many distinct causes or callers, the rest are counted together.
@@ -51,8 +55,8 @@ pub struct Kernel {
 pub struct OddHost {
     pub host: String,
     pub part: &'static str,
-    pub has: BTreeSet<String>,
-    pub most_have: BTreeSet<String>,
+    pub has: BTreeSet<Version>,
+    pub most_have: BTreeSet<Version>,
 }
 
 #[derive(Default, Serialize)]
@@ -95,20 +99,23 @@ pub struct Tally {
     ranks: HashSet<u64>,
     causes: BTreeMap<u64, Cause>,
     callers: BTreeMap<String, Caller>,
-    hosts: BTreeMap<String, [BTreeSet<String>; 4]>,
+    hosts: BTreeMap<String, [BTreeSet<Version>; 4]>,
     compiles: Vec<Compile>,
 }
 
 impl Tally {
-    pub fn add(&mut self, record: &Record, position: Position) {
+    pub fn add(&mut self, record: &Line, position: Position) {
         self.processes.insert(record.process_key());
-        self.ranks.extend(record.rank);
+        self.ranks.extend(record.rank.flatten().map(u64::from));
         self.add_versions(record);
-        for finding in &record.findings {
+        for finding in record.findings() {
             self.add_cause(record, &finding.rule, &finding.message, &finding.advice);
         }
-        let outcomes =
-            if record.event == "load" { &mut self.summary.refused_loads } else { &mut self.summary.compiles };
+        let outcomes = if record.event == Event::Load {
+            &mut self.summary.refused_loads
+        } else {
+            &mut self.summary.compiles
+        };
         match record.outcome {
             Some(Status::Ok) => outcomes.ok += 1,
             Some(Status::Repaired) => outcomes.repaired += 1,
@@ -129,23 +136,22 @@ impl Tally {
                 );
             }
         }
-        if record.event == "compile" {
+        if record.event == Event::Compile {
             self.add_compile(record, position);
         }
     }
 
-    fn add_versions(&mut self, record: &Record) {
-        let [nvrtc, headers] = [&record.nvrtc, &record.headers]
-            .map(|part| part.as_ref().and_then(|part| part.version.as_deref()));
+    fn add_versions(&mut self, record: &Line) {
+        let [nvrtc, headers] = [record.nvrtc.as_ref(), given(&record.headers)].map(|part| part?.version);
         let known = self.hosts.entry(record.host().into()).or_default();
-        for (known, version) in known.iter_mut().zip([nvrtc, headers, record.cudart, record.driver]) {
-            known.extend(
-                version.filter(|version| !known.contains(*version) && known.len() < TOP).map(String::from),
-            );
+        for (known, version) in
+            known.iter_mut().zip([nvrtc, headers, record.cudart.flatten(), record.driver.flatten()])
+        {
+            known.extend(version.filter(|_| known.len() < TOP));
         }
     }
 
-    fn add_cause(&mut self, record: &Record, rule: &str, message: &str, advice: &str) {
+    fn add_cause(&mut self, record: &Line, rule: &str, message: &str, advice: &str) {
         let is_new = !self.causes.contains_key(&hash_of((rule, message)));
         let message = if is_new && self.causes.len() >= MAX_GROUPS { OTHERS } else { message };
         let new = || Cause {
@@ -158,8 +164,8 @@ impl Tally {
         self.causes.entry(hash_of((rule, message))).or_insert_with(new).count += 1;
     }
 
-    fn add_compile(&mut self, record: &Record, position: Position) {
-        if record.outcome == Some(Status::Failed) && !record.deliberate && record.findings.is_empty() {
+    fn add_compile(&mut self, record: &Line, position: Position) {
+        if record.outcome == Some(Status::Failed) && !record.deliberate && record.findings().is_empty() {
             let log = record.log();
             let error = log
                 .lines()
@@ -172,9 +178,9 @@ impl Tally {
                 "read the whole log with --show",
             );
         }
-        let seconds = record.duration_ms / 1000.0;
+        let seconds = record.duration_ms.unwrap_or_default() / 1000.0;
         self.summary.seconds += seconds;
-        let library = record.caller.as_deref().unwrap_or("(unknown)");
+        let library = given(&record.caller).map_or("(unknown)", |caller| caller);
         let library = if self.callers.len() >= MAX_GROUPS && !self.callers.contains_key(library) {
             OTHERS
         } else {
@@ -183,18 +189,18 @@ impl Tally {
         let caller = self.callers.entry(library.into()).or_default();
         (caller.compiles, caller.seconds) = (caller.compiles + 1, caller.seconds + seconds);
         let cache = &mut self.summary.cache;
-        match record.cache.as_ref().map(|used| (used.state, used.saved_ms)) {
-            Some(("hit", saved_ms)) => {
+        match record.cache {
+            Some(CacheUse::Hit { saved_ms }) => {
                 (cache.hits, cache.seconds_saved) =
                     (cache.hits + 1, cache.seconds_saved + (saved_ms / 1000.0 - seconds).max(0.0))
             }
-            Some(("miss", _)) => cache.misses += 1,
+            Some(CacheUse::Miss { .. }) => cache.misses += 1,
             Some(_) => cache.bypassed += 1,
             None => {}
         }
         // A vendor's program has no hash, so it repeats nothing.
-        let kernel = record.source_hash.map_or(hash_of(record.line), |source| {
-            hash_of((source, record.options.map(|options| options.get())))
+        let kernel = given(&record.source_hash).map_or(hash_of(record.text), |source| {
+            hash_of((source, given(&record.options).map(|options| &options.0)))
         });
         self.compiles.push(Compile { kernel, position, seconds: seconds as f32 });
     }
@@ -241,7 +247,7 @@ fn total(compiles: &[Compile]) -> f64 {
 }
 
 /// A host that never used some part is no odd one for that.
-fn odd_hosts(hosts: &BTreeMap<String, [BTreeSet<String>; 4]>) -> Vec<OddHost> {
+fn odd_hosts(hosts: &BTreeMap<String, [BTreeSet<Version>; 4]>) -> Vec<OddHost> {
     let mut odd = vec![];
     for (index, part) in PARTS.into_iter().enumerate() {
         let using = || {

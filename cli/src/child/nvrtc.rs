@@ -1,0 +1,110 @@
+//! Calls NVRTC. Only a child process does.
+
+use std::{
+    ffi::{CString, c_char, c_int, c_void},
+    path::Path,
+    ptr,
+};
+
+use anyhow::{Context, Result, ensure};
+use cuguard_core::{cuda::version::Version, files::disk::Disk, model::request::Request};
+use libloading::Library;
+
+use crate::child::{ChildCompile, Nvrtc, gpu};
+
+type Program = *mut c_void;
+type Strings = *const *const c_char;
+
+/// Calls the NVRTC function of this name, with arguments of these types.
+macro_rules! call {
+    ($library:expr, $name:expr, $($argument:expr => $type:ty),*) => {
+        $library.get::<unsafe extern "C" fn($($type),*) -> c_int>($name.as_bytes()).with_context(|| format!("it has no {}", $name))?($($argument),*)
+    };
+}
+
+/// It is never unloaded.
+fn load(path: &Path) -> Result<&'static Library> {
+    // SAFETY: the user named this library or installed it, and only this child process is at stake.
+    Ok(Box::leak(Box::new(unsafe { Library::new(path) }?)))
+}
+
+pub fn describe(path: &Path) -> Result<Nvrtc> {
+    let (nvrtc, mut major, mut minor, mut count) = (load(path)?, 0, 0, 0);
+    // SAFETY: the signatures are NVRTC's, and the list has room for `count`.
+    unsafe {
+        let result = call!(nvrtc, "nvrtcVersion", &mut major => &mut u32, &mut minor => &mut u32);
+        ensure!(result == 0, "nvrtcVersion gave {result}, as a link-time stub does");
+        let has = |name: &str| nvrtc.get::<*const c_void>(name.as_bytes()).is_ok();
+        let mut archs = vec![];
+        if has("nvrtcGetSupportedArchs") {
+            call!(nvrtc, "nvrtcGetNumSupportedArchs", &mut count => &mut u32);
+            archs.resize(count as usize, 0);
+            call!(nvrtc, "nvrtcGetSupportedArchs", archs.as_mut_ptr() => *mut u32);
+        }
+        Ok(Nvrtc {
+            version: Version::new(major, minor),
+            archs,
+            bundles_headers: has("nvrtcInstallBundledHeaders"),
+        })
+    }
+}
+
+/// The strings live until the process ends.
+fn c_list<'a>(texts: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<*const c_char>> {
+    texts.into_iter().map(|text| Ok(CString::new(text)?.into_raw().cast_const())).collect()
+}
+
+/// # Safety
+/// `program` is alive.
+unsafe fn read(nvrtc: &Library, program: Program, kind: &str) -> Result<Vec<u8>> {
+    let mut size = 0;
+    // SAFETY: the signatures are NVRTC's, and the buffer has the size that it named.
+    unsafe {
+        call!(nvrtc, format!("nvrtcGet{kind}Size"), program => Program, &mut size => &mut usize);
+        let mut bytes = vec![0; size];
+        if size > 0 {
+            call!(nvrtc, format!("nvrtcGet{kind}"), program => Program, bytes.as_mut_ptr() => *mut u8);
+        }
+        Ok(bytes)
+    }
+}
+
+pub fn compile(path: &Path, request: &Request, load_builtins: bool, launch: bool) -> Result<ChildCompile> {
+    if let Some(folder) = path.parent().filter(|_| load_builtins) {
+        Disk::default()
+            .list_fitting(folder, "libnvrtc-builtins*")
+            .iter()
+            .for_each(|name| _ = load(&folder.join(name)));
+    }
+    let (nvrtc, text) = (load(path)?, &request.program);
+    let source_and_name = c_list([&text.source].into_iter().chain(&text.name).map(Vec::as_slice))?;
+    let (source, name) = (source_and_name[0], source_and_name.get(1).copied().unwrap_or(ptr::null()));
+    let texts = c_list(text.headers.iter().map(|header| &*header.text))?;
+    let names = c_list(text.headers.iter().map(|header| &*header.name))?;
+    let options = c_list(request.options.0.iter().map(String::as_bytes))?;
+    let mut program = ptr::null_mut();
+    // SAFETY: the signatures are NVRTC's, and each list has the length that is passed with it.
+    let (result, log, ptx, cubin) = unsafe {
+        let created = call!(nvrtc, "nvrtcCreateProgram", &mut program => &mut Program, source => *const c_char, name => *const c_char,
+            names.len() as c_int => c_int, texts.as_ptr() => Strings, names.as_ptr() => Strings);
+        ensure!(created == 0, "nvrtcCreateProgram gave {created}");
+        for expression in c_list(request.name_expressions.iter().map(Vec::as_slice))? {
+            call!(nvrtc, "nvrtcAddNameExpression", program => Program, expression => *const c_char);
+        }
+        let result = call!(nvrtc, "nvrtcCompileProgram", program => Program, options.len() as c_int => c_int, options.as_ptr() => Strings);
+        (
+            result,
+            read(nvrtc, program, "ProgramLog")?,
+            read(nvrtc, program, "PTX")?,
+            read(nvrtc, program, "CUBIN").unwrap_or_default(),
+        )
+    };
+    Ok(ChildCompile {
+        result,
+        log: String::from_utf8_lossy(&log).trim_end_matches('\0').into(),
+        ptx_hash: (result == 0).then(|| blake3::hash(&ptx).to_hex()[..16].into()),
+        launched: (launch && result == 0).then(|| {
+            gpu::launch_probe(if cubin.is_empty() { ptx } else { cubin }).map_err(|error| error.to_string())
+        }),
+    })
+}

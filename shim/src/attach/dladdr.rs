@@ -1,0 +1,109 @@
+//! Programs call `dladdr` on NVRTC's functions to find the toolkit. For a thunk, it answers as for the original.
+
+use std::{
+    ffi::{c_int, c_void},
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use libc::Dl_info;
+
+use crate::{
+    attach::libraries::APIS,
+    elf::{
+        objects::{self, next_definition},
+        redirect::{Redirect, redirect},
+    },
+};
+
+/// `dladdr` is `dladdr1` without the last two arguments, which it is harmless to pass.
+type Dladdr = unsafe extern "C" fn(*const c_void, *mut Dl_info, *mut *mut c_void, c_int) -> c_int;
+
+const NAMES: [&str; 2] = ["dladdr", "dladdr1"];
+/// What comes after our exports.
+static NEXT: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+/// The C library's own, once its symbols point at ours.
+static IN_LIBC: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+
+fn is_libc(object: objects::Object) -> bool {
+    object.file_name().starts_with(b"libc.so") || object.file_name().starts_with(b"libdl.so")
+}
+
+pub fn find_next() {
+    for (name, next) in NAMES.iter().zip(&NEXT) {
+        // Loaded late, we come after the C library.
+        let found = next_definition(name)
+            .or_else(|| objects::find(|object| is_libc(object).then(|| object.dynamic().function(name))?));
+        next.store(found.unwrap_or(0), Relaxed);
+    }
+}
+
+/// A deep-bound plugin, or a lookup on the C library's handle, never meets our exports.
+pub fn redirect_libc_s(first_new: usize) {
+    objects::each_from(0, |object| {
+        let ours = [in_libc::<0> as Dladdr, in_libc::<1>];
+        for (index, name) in NAMES.into_iter().enumerate().filter(|_| is_libc(object)) {
+            if let Some(from) = object.dynamic().function(name).filter(|&address| object.contains(address)) {
+                IN_LIBC[index].store(from, Relaxed);
+                // SAFETY: ours takes the same arguments, and calls the original.
+                unsafe { redirect(object, &[Redirect { name, from, to: ours[index] as usize }], first_new) };
+            }
+        }
+    });
+}
+
+/// # Safety
+/// As for `dladdr1`. `real` holds 0, `dladdr` or `dladdr1`.
+unsafe fn answer(
+    real: &AtomicUsize,
+    address: *const c_void,
+    info: *mut Dl_info,
+    extra: *mut *mut c_void,
+    flags: c_int,
+) -> c_int {
+    if real.load(Relaxed) == 0 {
+        find_next();
+    }
+    // SAFETY: the caller's promise.
+    let Some(real) = (unsafe { std::mem::transmute::<usize, Option<Dladdr>>(real.load(Relaxed)) }) else {
+        return 0;
+    };
+    let behind = APIS.iter().find_map(|api| api.behind(address as usize));
+    // SAFETY: the caller's promise.
+    let found = unsafe { real(behind.map_or(address, |(_, original)| original as _), info, extra, flags) };
+    if let Some((name, _)) = behind.filter(|_| found != 0) {
+        // SAFETY: the call has just filled `info`.
+        unsafe { ((*info).dli_sname, (*info).dli_saddr) = (name.as_ptr().cast(), address.cast_mut()) };
+    }
+    found
+}
+
+unsafe extern "C" fn in_libc<const INDEX: usize>(
+    address: *const c_void,
+    info: *mut Dl_info,
+    extra: *mut *mut c_void,
+    flags: c_int,
+) -> c_int {
+    // SAFETY: the caller keeps the contract. `dladdr` ignores the last two arguments.
+    unsafe { answer(&IN_LIBC[INDEX], address, info, extra, flags) }
+}
+
+/// # Safety
+/// As in the C library.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dladdr(address: *const c_void, info: *mut Dl_info) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { answer(&NEXT[0], address, info, std::ptr::null_mut(), 0) }
+}
+
+/// # Safety
+/// As in the C library.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dladdr1(
+    address: *const c_void,
+    info: *mut Dl_info,
+    extra: *mut *mut c_void,
+    flags: c_int,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { answer(&NEXT[1], address, info, extra, flags) }
+}

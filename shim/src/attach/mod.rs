@@ -1,0 +1,84 @@
+//! Attaching: notice each new library, and point its symbols at our thunks.
+//!
+//! The scan runs under the loader's lock, perhaps before any constructor. It may not allocate, use
+//! thread-local storage, or make a `dl*` call other than `dl_iterate_phdr`.
+
+pub mod audit;
+mod dladdr;
+mod libraries;
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::{
+    attach::libraries::{APIS, is_unattached},
+    elf::{
+        objects::{self, LOADS_SEEN, Object, next_definition},
+        redirect::{Redirect, redirect},
+        slots::{Api, MAX_FUNCTIONS},
+    },
+    os::start,
+};
+
+static NEXT_NOTIFIED: AtomicUsize = AtomicUsize::new(0);
+
+pub fn scan() {
+    // Within the callback, no other thread can scan.
+    objects::find(|program| {
+        let seen = LOADS_SEEN.swap(program.loads, Relaxed);
+        if seen == 0 {
+            start::note();
+            NEXT_NOTIFIED.store(next_definition("__gmon_start__").unwrap_or(0), Relaxed);
+            dladdr::find_next();
+        }
+        if program.loads != seen {
+            // New objects join the end of the list.
+            let first_new = objects::each_from(usize::MAX, |_| ())
+                .saturating_sub(program.loads.wrapping_sub(seen) as usize);
+            objects::each_from(first_new, |object| {
+                for api in APIS.into_iter().filter(|api| is_unattached(api, object) && !start::is_off()) {
+                    attach(api, object, first_new, seen == 0);
+                }
+            });
+        }
+        Some(())
+    });
+}
+
+/// A later preload that wants the same notification gets it too.
+pub fn notify_next() {
+    // SAFETY: it is 0 or the address of a `__gmon_start__` in a library that was loaded with the program.
+    let next = unsafe { std::mem::transmute::<usize, Option<extern "C" fn()>>(NEXT_NOTIFIED.load(Relaxed)) };
+    if let Some(next) = next {
+        next();
+    }
+}
+
+fn attach(api: &Api, object: Object, first_new: usize, predates_guard: bool) {
+    let Some(index) = (0..api.slots.len()).find(|&index| is_free(api, index)) else {
+        return audit::note_failure("too many copies of it are loaded at once");
+    };
+    let (slot, dynamic) = (&api.slots[index], object.dynamic());
+    slot.fill(api.names.iter().map(|name| dynamic.function(name).unwrap_or(0)), object.path, predates_guard);
+    let mut redirects = [Redirect::default(); MAX_FUNCTIONS];
+    for (function, (redirect, name)) in redirects.iter_mut().zip(api.names).enumerate() {
+        if let Some(to) = api.thunks[index](function).filter(|_| slot.original(function) != 0) {
+            *redirect = Redirect { name, from: slot.original(function), to };
+        }
+    }
+    // SAFETY: each thunk has the signature of the function of its name, and the slot is filled.
+    if unsafe { redirect(object, &redirects, first_new) } {
+        dladdr::redirect_libc_s(first_new);
+    } else {
+        audit::note_failure("the system does not let its symbol table be made writable");
+    }
+}
+
+/// Whether no loaded library points at the slot's thunks.
+fn is_free(api: &Api, index: usize) -> bool {
+    let (slot, function) = (&api.slots[index], api.needs[0]);
+    let uses_it = |object: Object| {
+        object.contains(slot.original(function))
+            && object.dynamic().function(api.names[function]) == api.thunks[index](function)
+    };
+    slot.epoch() == 0 || objects::find(|object| uses_it(object).then_some(())).is_none()
+}

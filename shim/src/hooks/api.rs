@@ -1,0 +1,81 @@
+//! From one table of a C API: its names, a typed way to call the originals, and thunks for each slot.
+
+/// `hooked` functions go to a hook, which also learns the library and the function.
+/// `thunked` ones bring their own thunk, generic over the slot. `called` ones are only called.
+macro_rules! api {
+    (
+        $(#[$doc:meta])*
+        $library:ident { slots: [$($slot:literal),*], absent: $absent:expr, needs: [$($needed:ident),*] }
+        thunked { $(fn $thunked:ident $thunked_args:tt => $thunk:ident;)* }
+        hooked { $(fn $hooked:ident($($arg:ident: $type:ty),*) => $hook:path;)* }
+        called { $(fn $called:ident $called_args:tt;)* }
+    ) => {
+        api!(@originals $library, $absent, $($thunked $thunked_args)* $($hooked($($arg: $type),*))* $($called $called_args)*);
+
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        pub struct $library(pub &'static $crate::elf::slots::Slot);
+
+        const SLOT_COUNT: usize = [$($slot),*].len();
+        static SLOTS: [$crate::elf::slots::Slot; SLOT_COUNT] = [const { $crate::elf::slots::Slot::new() }; SLOT_COUNT];
+
+        pub static API: $crate::elf::slots::Api = $crate::elf::slots::Api {
+            names: Function::NAMES,
+            c_names: Function::C_NAMES,
+            needs: &[$(Function::$needed as usize),*],
+            slots: &SLOTS,
+            thunks: &[$(thunk_for::<$slot>),*],
+        };
+
+        #[allow(non_snake_case)]
+        fn thunk_for<const SLOT: usize>(function: usize) -> Option<usize> {
+            $(if function == Function::$thunked as usize {
+                return Some($thunk::<SLOT> as *const () as usize);
+            })*
+            $(if function == Function::$hooked as usize {
+                unsafe extern "C" fn $hooked<const SLOT: usize>($($arg: $type),*) -> std::ffi::c_int {
+                    // SAFETY: the caller keeps the contract of the function that this stands for.
+                    unsafe { $hook($library(&SLOTS[SLOT]), Function::$hooked, $($arg),*) }
+                }
+                return Some($hooked::<SLOT> as *const () as usize);
+            })*
+            None
+        }
+    };
+
+    (@originals $library:ident, $absent:expr, $($name:ident($($arg:ident: $type:ty),*))*) => {
+        #[allow(non_camel_case_types, clippy::enum_variant_names)]
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        pub enum Function { $($name),* }
+
+        impl Function {
+            const NAMES: &[&str] = &[$(stringify!($name)),*];
+            const C_NAMES: &[&str] = &[$(concat!(stringify!($name), "\0")),*];
+
+            pub fn name(self) -> &'static str {
+                Self::NAMES[self as usize]
+            }
+        }
+
+        const _: () = assert!(Function::NAMES.len() <= $crate::elf::slots::MAX_FUNCTIONS);
+
+        #[allow(non_snake_case, dead_code, clippy::too_many_arguments)]
+        impl $library {
+            pub fn has(self, function: Function) -> bool {
+                self.0.original(function as usize) != 0
+            }
+
+            $(
+                /// # Safety
+                /// As NVIDIA documents it. The library must still be loaded.
+                pub unsafe fn $name(self, $($arg: $type),*) -> std::ffi::c_int {
+                    type Original = Option<unsafe extern "C" fn($($type),*) -> std::ffi::c_int>;
+                    // SAFETY: the slot holds 0 or the address of the function of this name.
+                    let original = unsafe { std::mem::transmute::<usize, Original>(self.0.original(Function::$name as usize)) };
+                    // SAFETY: the caller's promise.
+                    original.map_or($absent, |original| unsafe { original($($arg),*) })
+                }
+            )*
+        }
+    };
+}

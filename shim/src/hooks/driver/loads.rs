@@ -1,0 +1,239 @@
+//! The hooks on the driver's load calls: where each keeps its image, and how to try another.
+
+use std::{
+    ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void},
+    os::unix::ffi::OsStrExt,
+    ptr::null_mut,
+};
+
+use cuguard_core::cuda::image::{ELF_HEADER_BYTES, Image, NO_BINARY_FOR_GPU, UNSUPPORTED_PTX_VERSION};
+
+use super::{Driver, Function, Handle, Keys, SUCCESS, Values};
+use crate::{hooks::stubs::forward_noting_stub, runtime::shield::shielded};
+
+const LIBRARY_BINARY_IS_PRESERVED: c_int = 1;
+
+/// Only these show that the driver could read the image, so only then do we.
+fn was_read(result: c_int) -> bool {
+    [SUCCESS, NO_BINARY_FOR_GPU, UNSUPPORTED_PTX_VERSION].contains(&result)
+}
+
+/// # Safety
+/// The driver has answered `result` to this image, which outlives `'a`.
+unsafe fn image_at<'a>(image: *const c_void, result: c_int) -> Image<'a> {
+    let start = image.cast::<u8>();
+    // SAFETY: an image that the driver read has a first byte. Text ends in a NUL, and ELF has a whole header.
+    unsafe {
+        match start.as_ref().filter(|_| was_read(result)) {
+            Some(&first) if Image::may_be_text(first) => Image::Text(CStr::from_ptr(start.cast()).to_bytes()),
+            Some(0x7f) => Image::of_bytes(std::slice::from_raw_parts(start, ELF_HEADER_BYTES)),
+            _ => Image::Other,
+        }
+    }
+}
+
+/// # Safety
+/// The driver has answered `result` to this path.
+unsafe fn file_at(path: *const c_char, result: c_int) -> Vec<u8> {
+    // SAFETY: a path that the driver read is a C string.
+    let path = (was_read(result) && !path.is_null())
+        .then(|| OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()));
+    path.and_then(|path| std::fs::read(path).ok()).unwrap_or_default()
+}
+
+/// The driver overwrites some option values, such as the size of a log buffer, so a retry needs the first ones.
+struct SavedValues {
+    at: Values,
+    values: [*mut c_void; 64],
+    count: usize,
+}
+
+impl SavedValues {
+    /// # Safety
+    /// `at` is null or holds `count` values, for as long as this lives.
+    unsafe fn new(at: Values, count: c_uint) -> Self {
+        let mut saved = Self {
+            at,
+            values: [null_mut(); 64],
+            count: if at.is_null() { 0 } else { count.min(64) as usize },
+        };
+        // SAFETY: the caller's promise.
+        (0..saved.count).for_each(|index| saved.values[index] = unsafe { *at.add(index) });
+        saved
+    }
+
+    fn then(&self, retry: impl FnOnce() -> c_int) -> c_int {
+        // SAFETY: the promise of `new`. Only what the driver wrote is written, since the rest may be read-only.
+        (0..self.count)
+            .filter(|&index| unsafe { *self.at.add(index) } != self.values[index])
+            .for_each(|index| unsafe { *self.at.add(index) = self.values[index] });
+        retry()
+    }
+}
+
+pub unsafe fn module_load_data(
+    driver: Driver,
+    function: Function,
+    module: *mut Handle,
+    image: *const c_void,
+) -> c_int {
+    // SAFETY: the caller's own arguments, or PTX of ours in the image's place.
+    unsafe {
+        let forward = || {
+            if function == Function::cuModuleLoadData {
+                driver.cuModuleLoadData(module, image)
+            } else {
+                driver.cuModuleLoadFatBinary(module, image)
+            }
+        };
+        driver.load(forward, |result| {
+            driver.refused(function, result, image_at(image, result), |ptx| {
+                driver.cuModuleLoadData(module, ptx.as_ptr().cast())
+            })
+        })
+    }
+}
+
+pub unsafe fn module_load_data_ex(
+    driver: Driver,
+    function: Function,
+    module: *mut Handle,
+    image: *const c_void,
+    count: c_uint,
+    keys: Keys,
+    values: Values,
+) -> c_int {
+    // SAFETY: the caller's own arguments, or PTX of ours in the image's place.
+    unsafe {
+        let saved = SavedValues::new(values, count);
+        let load = |image| driver.cuModuleLoadDataEx(module, image, count, keys, values);
+        let retry = |ptx: Vec<u8>| saved.then(|| load(ptx.as_ptr().cast()));
+        driver.load(|| load(image), |result| driver.refused(function, result, image_at(image, result), retry))
+    }
+}
+
+pub unsafe fn module_load(
+    driver: Driver,
+    function: Function,
+    module: *mut Handle,
+    file: *const c_char,
+) -> c_int {
+    // SAFETY: the caller's own arguments, or PTX of ours in the file's place.
+    unsafe {
+        let retry = |ptx: Vec<u8>| driver.cuModuleLoadData(module, ptx.as_ptr().cast());
+        driver.load(
+            || driver.cuModuleLoad(module, file),
+            |result| driver.refused(function, result, Image::of_bytes(&file_at(file, result)), retry),
+        )
+    }
+}
+
+#[allow(clippy::too_many_arguments)]
+pub unsafe fn link_add_data(
+    driver: Driver,
+    function: Function,
+    link: Handle,
+    kind: c_int,
+    image: *const c_void,
+    size: usize,
+    name: *const c_char,
+    count: c_uint,
+    keys: Keys,
+    values: Values,
+) -> c_int {
+    // SAFETY: the caller's own arguments, or PTX of ours in the image's place. An image that the driver read has `size` bytes.
+    unsafe {
+        let saved = SavedValues::new(values, count);
+        let add = |image, size| driver.cuLinkAddData_v2(link, kind, image, size, name, count, keys, values);
+        let bytes = |result| {
+            if was_read(result) && !image.is_null() {
+                std::slice::from_raw_parts(image.cast(), size)
+            } else {
+                &[]
+            }
+        };
+        let retry = |ptx: Vec<u8>| saved.then(|| add(ptx.as_ptr().cast(), ptx.len()));
+        driver.load(
+            || add(image, size),
+            |result| driver.refused(function, result, Image::of_bytes(bytes(result)), retry),
+        )
+    }
+}
+
+#[allow(clippy::too_many_arguments)]
+pub unsafe fn library_load(
+    driver: Driver,
+    function: Function,
+    library: *mut Handle,
+    source: *const c_void,
+    jit_keys: Keys,
+    jit_values: Values,
+    jit_count: c_uint,
+    keys: Keys,
+    values: Values,
+    count: c_uint,
+) -> c_int {
+    let from_file = function == Function::cuLibraryLoadFromFile;
+    // SAFETY: the caller's own arguments, or PTX of ours in the image's place.
+    let load_data = |library, image| unsafe {
+        driver.cuLibraryLoadData(library, image, jit_keys, jit_values, jit_count, keys, values, count)
+    };
+    // SAFETY: the caller's own arguments.
+    let (saved, (result, is_stub)) = unsafe {
+        let from_the_file = || {
+            driver.cuLibraryLoadFromFile(
+                library,
+                source.cast(),
+                jit_keys,
+                jit_values,
+                jit_count,
+                keys,
+                values,
+                count,
+            )
+        };
+        (
+            SavedValues::new(jit_values, jit_count),
+            forward_noting_stub(|| if from_file { from_the_file() } else { load_data(library, source) }),
+        )
+    };
+    // SAFETY: the driver has accepted the caller's lists, and `library` is the caller's to write.
+    let retry = |ptx: Vec<u8>| unsafe {
+        let mut second = null_mut();
+        let loaded = saved.then(|| load_data(&raw mut second, ptx.as_ptr().cast()));
+        let verdict = if loaded == SUCCESS { driver.verdict_on(second) } else { return loaded };
+        if verdict != SUCCESS {
+            driver.cuLibraryUnload(second);
+            return verdict;
+        }
+        if result == SUCCESS {
+            driver.cuLibraryUnload(*library);
+        }
+        *library = second;
+        // The caller has promised the driver that the image stays.
+        if (0..count as usize).any(|index| *keys.add(index) == LIBRARY_BINARY_IS_PRESERVED) {
+            ptx.leak();
+        }
+        SUCCESS
+    };
+    // SAFETY: the driver has answered `result` to these arguments, and on success `library` holds a loaded one.
+    let follow_up = || unsafe {
+        let is_worth_reading =
+            || result != SUCCESS || CStr::from_ptr(source.cast()).to_bytes().ends_with(b".ptx");
+        let file = if from_file && is_worth_reading() { file_at(source.cast(), result) } else { vec![] };
+        let image = if from_file { Image::of_bytes(&file) } else { image_at(source, result) };
+        let verdict = match result {
+            SUCCESS if image.is_doubtful(driver.version(), || driver.capabilities()) => {
+                driver.verdict_on(*library)
+            }
+            result => result,
+        };
+        // Unrepaired, the caller gets the driver's first answer, and meets the error where it would have.
+        if verdict != SUCCESS && driver.refused(function, verdict, image, retry) == SUCCESS {
+            SUCCESS
+        } else {
+            result
+        }
+    };
+    if is_stub { result } else { shielded(follow_up).unwrap_or(result) }
+}

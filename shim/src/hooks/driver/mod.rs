@@ -1,0 +1,168 @@
+//! The driver's API, and what happens when it refuses an image.
+
+mod loads;
+
+use std::{
+    ffi::{c_char, c_int, c_uint, c_void},
+    ptr::null_mut,
+    time::SystemTime,
+};
+
+use cuguard_core::{
+    cuda::{
+        image::{Image, Refusal},
+        version::Version,
+    },
+    journal::record::Record,
+    model::outcome::Status,
+    repair::refused_load::repair_load,
+    settings::Mode,
+};
+
+use crate::{
+    hooks::{nvrtc, stubs::forward_noting_stub},
+    runtime::{console::say, report, settings::settings, shield::shielded},
+};
+
+type Handle = *mut c_void;
+type Keys = *mut c_int;
+type Values = *mut *mut c_void;
+
+const SUCCESS: c_int = 0;
+const NOT_FOUND: c_int = 500;
+const NOT_SUPPORTED: c_int = 801;
+
+api! {
+    /// One loaded libcuda.
+    Driver { slots: [0, 1, 2, 3], absent: NOT_SUPPORTED, needs: [cuModuleLoadData, cuDriverGetVersion] }
+    thunked {}
+    hooked {
+        fn cuModuleLoadData(module: *mut Handle, image: *const c_void) => loads::module_load_data;
+        fn cuModuleLoadFatBinary(module: *mut Handle, image: *const c_void) => loads::module_load_data;
+        fn cuModuleLoadDataEx(module: *mut Handle, image: *const c_void, count: c_uint, keys: Keys, values: Values) => loads::module_load_data_ex;
+        fn cuModuleLoad(module: *mut Handle, file: *const c_char) => loads::module_load;
+        fn cuLibraryLoadData(library: *mut Handle, image: *const c_void, jit_keys: Keys, jit_values: Values, jit_count: c_uint, keys: Keys, values: Values, count: c_uint) => loads::library_load;
+        fn cuLibraryLoadFromFile(library: *mut Handle, file: *const c_void, jit_keys: Keys, jit_values: Values, jit_count: c_uint, keys: Keys, values: Values, count: c_uint) => loads::library_load;
+        fn cuLinkAddData_v2(link: Handle, kind: c_int, image: *const c_void, size: usize, name: *const c_char, count: c_uint, keys: Keys, values: Values) => loads::link_add_data;
+        fn cuGetProcAddress(name: *const c_char, found: *mut usize, version: c_int, flags: u64) => get_proc_address;
+        fn cuGetProcAddress_v2(name: *const c_char, found: *mut usize, version: c_int, flags: u64, status: *mut c_int) => get_proc_address_v2;
+    }
+    called {
+        fn cuDriverGetVersion(version: *mut c_int);
+        fn cuCtxGetDevice(device: *mut c_int);
+        fn cuDeviceGetCount(count: *mut c_int);
+        fn cuDeviceGetAttribute(value: *mut c_int, attribute: c_int, device: c_int);
+        fn cuLibraryGetKernel(kernel: *mut Handle, library: Handle, name: *const c_char);
+        fn cuLibraryUnload(library: Handle);
+    }
+}
+
+fn ask(question: impl FnOnce(*mut c_int) -> c_int) -> Option<c_int> {
+    let mut answer = 0;
+    (question(&mut answer) == SUCCESS).then_some(answer)
+}
+
+impl Driver {
+    fn version(self) -> Option<Version> {
+        // SAFETY: the answer is writable.
+        ask(|version| unsafe { self.cuDriverGetVersion(version) })
+            .map(|number| Version::from_number(number as u32))
+    }
+
+    fn capability(self, device: c_int) -> Option<u32> {
+        const MAJOR_AND_MINOR: [c_int; 2] = [75, 76];
+        // SAFETY: the answer is writable.
+        let [major, minor] = MAJOR_AND_MINOR
+            .map(|attribute| ask(|value| unsafe { self.cuDeviceGetAttribute(value, attribute, device) }));
+        Some((major? * 10 + minor?) as u32)
+    }
+
+    fn capabilities(self) -> Vec<u32> {
+        // SAFETY: the answer is writable.
+        (0..ask(|count| unsafe { self.cuDeviceGetCount(count) }).unwrap_or(0))
+            .filter_map(|device| self.capability(device))
+            .collect()
+    }
+
+    /// The driver compiles a library only at first use. Asking for a kernel brings its verdict forward.
+    ///
+    /// # Safety
+    /// The library is loaded.
+    unsafe fn verdict_on(self, library: Handle) -> c_int {
+        // SAFETY: the caller's promise.
+        let result = unsafe { self.cuLibraryGetKernel(&mut null_mut(), library, c"cuguard_asks".as_ptr()) };
+        if result == NOT_FOUND || !self.has(Function::cuLibraryGetKernel) { SUCCESS } else { result }
+    }
+
+    /// Hands a refusal to the core, reports it, and returns the result that then stands.
+    fn refused(
+        self,
+        function: Function,
+        result: c_int,
+        image: Image,
+        retry: impl FnMut(Vec<u8>) -> c_int,
+    ) -> c_int {
+        let settings = settings();
+        if settings.mode == Mode::Off {
+            return result;
+        }
+        // SAFETY: the answer is writable.
+        let device = ask(|device| unsafe { self.cuCtxGetDevice(device) }).unwrap_or(0);
+        let refusal = Refusal { result, image, driver: self.version(), gpu: self.capability(device) };
+        let outcome = repair_load(&refusal, settings, retry);
+        let (function, findings) = (function.name(), &outcome.findings[..]);
+        report::record(SystemTime::now(), || Record::of_load(function, refusal.driver, &outcome));
+        // Programs that compile nothing try images in turn, and expect refusals.
+        for finding in
+            findings.iter().filter(|_| outcome.status == Status::Repaired || nvrtc::API.was_ever_attached())
+        {
+            say(|console| console.finding(settings, function, finding));
+        }
+        outcome.result
+    }
+
+    /// Forwards a load, and follows up a refusal with `then`.
+    fn load(self, forward: impl FnOnce() -> c_int, then: impl FnOnce(c_int) -> c_int) -> c_int {
+        match forward_noting_stub(forward) {
+            (result, is_stub) if result == SUCCESS || is_stub => result,
+            (result, _) => shielded(|| then(result)).unwrap_or(result),
+        }
+    }
+}
+
+/// The driver is linked so that it hands out its own addresses, whatever its symbol table says.
+///
+/// # Safety
+/// `found` is the pointer that the driver has just answered `result` to.
+unsafe fn hand_out_thunk(driver: Driver, found: *mut usize, result: c_int) -> c_int {
+    // SAFETY: the caller's promise.
+    if let Some(found) = unsafe { found.as_mut() }.filter(|_| result == SUCCESS) {
+        *found = API.thunk_replacing(driver.0, *found).unwrap_or(*found);
+    }
+    result
+}
+
+unsafe fn get_proc_address(
+    driver: Driver,
+    _: Function,
+    name: *const c_char,
+    found: *mut usize,
+    version: c_int,
+    flags: u64,
+) -> c_int {
+    // SAFETY: the caller's own arguments.
+    unsafe { hand_out_thunk(driver, found, driver.cuGetProcAddress(name, found, version, flags)) }
+}
+
+unsafe fn get_proc_address_v2(
+    driver: Driver,
+    _: Function,
+    name: *const c_char,
+    found: *mut usize,
+    version: c_int,
+    flags: u64,
+    status: *mut c_int,
+) -> c_int {
+    // SAFETY: the caller's own arguments.
+    unsafe { hand_out_thunk(driver, found, driver.cuGetProcAddress_v2(name, found, version, flags, status)) }
+}

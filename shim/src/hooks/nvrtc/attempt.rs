@@ -1,0 +1,58 @@
+//! One real compile.
+
+use super::Nvrtc;
+use std::{cell::OnceCell, ffi::c_int, time::Instant};
+
+use cuguard_core::model::{compiler::Attempt, request::ThreadState};
+
+use crate::{
+    hooks::nvrtc::{Handle, Strings},
+    os::errno::set_errno,
+    runtime::locale::CLocale,
+};
+
+#[derive(Clone, Copy)]
+pub struct Arguments {
+    pub nvrtc: Nvrtc,
+    pub program: Handle,
+    pub count: c_int,
+    pub options: Strings,
+    pub return_address: usize,
+}
+
+/// The caller's `errno` goes into each attempt, and the first attempt's comes back out.
+pub struct Errno {
+    caller_s: c_int,
+    after_first: OnceCell<c_int>,
+}
+
+impl Errno {
+    pub fn of_caller() -> Self {
+        Self { caller_s: crate::os::errno::errno(), after_first: OnceCell::new() }
+    }
+
+    pub fn hand_back(&self) {
+        set_errno(*self.after_first.get().unwrap_or(&self.caller_s));
+    }
+}
+
+/// # Safety
+/// The arguments keep the contract of `nvrtcCompileProgram`.
+pub unsafe fn attempt(arguments: &Arguments, errno: &Errno, thread: ThreadState) -> Attempt {
+    let Arguments { nvrtc, program, count, options, .. } = *arguments;
+    let locale = thread.c_locale.then(CLocale::enter);
+    let started = Instant::now();
+    set_errno(errno.caller_s);
+    // SAFETY: the caller's promise.
+    let result = unsafe { nvrtc.nvrtcCompileProgram(program, count, options) };
+    _ = errno.after_first.set(crate::os::errno::errno());
+    let duration = started.elapsed();
+    drop(locale);
+    const INVALID_PROGRAM: c_int = 4;
+    Attempt {
+        result,
+        duration,
+        // SAFETY: NVRTC has just accepted the program.
+        log: if result == INVALID_PROGRAM { vec![] } else { unsafe { nvrtc.log(program) } },
+    }
+}

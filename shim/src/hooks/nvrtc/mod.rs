@@ -1,0 +1,96 @@
+//! NVRTC's API, and the hooks that stand in front of it.
+
+mod attempt;
+mod compile;
+mod describe;
+mod file_calls;
+mod outputs;
+mod programs;
+mod session;
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+/// An `nvrtcProgram`. The guard never looks behind it.
+pub type Handle = usize;
+pub type Strings = *const *const c_char;
+
+pub const INVALID_INPUT: c_int = 3;
+pub const NO_NAME_EXPRESSIONS_AFTER_COMPILATION: c_int = 8;
+pub const NAME_EXPRESSION_NOT_VALID: c_int = 10;
+const INTERNAL_ERROR: c_int = 11;
+
+api! {
+    /// One loaded NVRTC. `nvrtcVersion` is not hooked, since it is what most programs give to `dladdr`.
+    Nvrtc {
+        slots: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15],
+        absent: INTERNAL_ERROR,
+        needs: [nvrtcCompileProgram, nvrtcCreateProgram, nvrtcDestroyProgram]
+    }
+    thunked {
+        fn nvrtcCompileProgram(program: Handle, count: c_int, options: Strings) => compile_thunk;
+    }
+    hooked {
+        fn nvrtcCreateProgram(program: *mut Handle, source: *const c_char, name: *const c_char, count: c_int, headers: Strings, names: Strings) => programs::create;
+        fn nvrtcDestroyProgram(program: *mut Handle) => programs::destroy;
+        fn nvrtcAddNameExpression(program: Handle, expression: *const c_char) => programs::add_name_expression;
+        fn nvrtcSetFlowCallback(program: Handle, callback: usize, payload: usize) => programs::set_flow_callback;
+        fn nvrtcGetLoweredName(program: Handle, expression: *const c_char, lowered: *mut *const c_char) => outputs::lowered_name;
+        fn nvrtcGetProgramLogSize(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetProgramLog(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetPTXSize(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetPTX(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetCUBINSize(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetCUBIN(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetLTOIRSize(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetLTOIR(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetNVVMSize(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetNVVM(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetOptiXIRSize(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetOptiXIR(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetTileIRSize(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetTileIR(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetPCHHeapSizeRequired(program: Handle, out: *mut c_void) => outputs::get;
+        fn nvrtcGetPCHCreateStatus(program: Handle) => outputs::pch_create_status;
+    }
+    called {
+        fn nvrtcVersion(major: *mut c_int, minor: *mut c_int);
+        fn nvrtcGetNumSupportedArchs(count: *mut c_int);
+        fn nvrtcGetSupportedArchs(archs: *mut c_int);
+        fn nvrtcInstallBundledHeaders(folder: *const c_char, flags: c_uint, error: *mut *const c_char);
+    }
+}
+
+impl Nvrtc {
+    /// Some address inside the library.
+    fn address(self) -> usize {
+        self.0.original(Function::nvrtcCompileProgram as usize)
+    }
+}
+
+/// Adds the return address, which names the calling library, and the slot to the arguments.
+#[unsafe(naked)]
+unsafe extern "C" fn compile_thunk<const SLOT: usize>(_: Handle, _: c_int, _: Strings) -> c_int {
+    #[cfg(target_arch = "x86_64")]
+    std::arch::naked_asm!("endbr64", "mov rcx, [rsp]", "mov r8d, {slot}", "jmp {hook}", slot = const SLOT, hook = sym compile_hook);
+    #[cfg(target_arch = "aarch64")]
+    std::arch::naked_asm!("mov x3, x30", "mov x4, #{slot}", "b {hook}", slot = const SLOT, hook = sym compile_hook);
+}
+
+unsafe extern "C" fn compile_hook(
+    program: Handle,
+    count: c_int,
+    options: Strings,
+    return_address: usize,
+    slot: usize,
+) -> c_int {
+    // SAFETY: the caller keeps the contract of `nvrtcCompileProgram`.
+    unsafe {
+        compile::hook(attempt::Arguments {
+            nvrtc: Nvrtc(&SLOTS[slot]),
+            program,
+            count,
+            options,
+            return_address,
+        })
+    }
+}

@@ -1,0 +1,238 @@
+//! The real NVRTC as the core's `Compiler`, for the length of one call.
+
+use std::{
+    ffi::{CStr, CString, c_char, c_int},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::{Arc, atomic::Ordering},
+};
+
+use cuguard_core::{
+    files::{disk::Stamp, opened::OpenedFiles},
+    model::{
+        compiler::{Attempt, Compiler, LoadedNvrtc, SUCCESS},
+        outcome::Outputs,
+        request::Request,
+    },
+};
+
+use super::{
+    Handle,
+    attempt::{Arguments, Errno, attempt},
+    describe::Described,
+    programs::{self, Tracked},
+};
+use crate::{elf::objects, hooks::nvrtc::file_calls, os::signals::NoWriteSignals, runtime::neighbours};
+
+pub struct Session<'a> {
+    /// Its maker vouches for these.
+    arguments: &'a Arguments,
+    errno: &'a Errno,
+    described: &'a Described,
+    tracked: &'a Tracked,
+    original: &'a Request,
+    /// The copy that the last attempt used, and the request that it was made for.
+    copy: Option<(Handle, Request)>,
+    watch: Option<OpenedFiles>,
+    /// For overlays, captures and cache entries. It is lifted while NVRTC runs.
+    quiet: Option<NoWriteSignals>,
+}
+
+/// Texts as C wants them. None of ours holds a NUL.
+struct CList {
+    _owned: Vec<CString>,
+    pointers: Vec<*const c_char>,
+}
+
+impl CList {
+    fn new<'t>(texts: impl IntoIterator<Item = &'t [u8]>) -> Self {
+        let owned: Vec<_> = texts.into_iter().map(c_string).collect();
+        Self { pointers: owned.iter().map(|text| text.as_ptr()).collect(), _owned: owned }
+    }
+}
+
+pub fn c_string(text: &[u8]) -> CString {
+    CString::new(text).unwrap_or_default()
+}
+
+impl<'a> Session<'a> {
+    /// # Safety
+    /// The arguments keep the contract of `nvrtcCompileProgram`, and `original` was read from them.
+    pub unsafe fn new(
+        arguments: &'a Arguments,
+        errno: &'a Errno,
+        described: &'a Described,
+        tracked: &'a Tracked,
+        original: &'a Request,
+    ) -> Self {
+        Self {
+            arguments,
+            errno,
+            described,
+            tracked,
+            original,
+            copy: None,
+            watch: None,
+            quiet: Some(NoWriteSignals::new()),
+        }
+    }
+
+    pub fn copy(&self) -> Option<Handle> {
+        self.copy.as_ref().map(|(handle, _)| *handle)
+    }
+
+    /// The caller's own program where it will do, so that calls which we do not hook see the compile too.
+    fn program_for(&mut self, request: &Request) -> Result<Handle, c_int> {
+        let same_text = |other: &Request| {
+            Arc::ptr_eq(&other.program, &request.program)
+                && other.name_expressions == request.name_expressions
+        };
+        if same_text(self.original) {
+            self.copy = None;
+        } else if !self.copy.as_ref().is_some_and(|(_, made_for)| same_text(made_for)) {
+            self.copy = Some((self.make_copy(request)?, request.clone()));
+        }
+        Ok(self.copy().unwrap_or(self.arguments.program))
+    }
+
+    fn make_copy(&self, request: &Request) -> Result<Handle, c_int> {
+        let (nvrtc, program) = (self.arguments.nvrtc, &request.program);
+        let (source, name) = (c_string(&program.source), program.name.as_deref().map(c_string));
+        let texts = CList::new(program.headers.iter().map(|header| &*header.text));
+        let names = CList::new(program.headers.iter().map(|header| &*header.name));
+        let (name, count) =
+            (name.as_ref().map_or(std::ptr::null(), |name| name.as_ptr()), names.pointers.len() as c_int);
+        let check = |result| if result == SUCCESS { Ok(()) } else { Err(result) };
+        let mut copy = 0;
+        // SAFETY: every string outlives the call, and both lists have `count` entries.
+        check(unsafe {
+            nvrtc.nvrtcCreateProgram(
+                &mut copy,
+                source.as_ptr(),
+                name,
+                count,
+                texts.pointers.as_ptr(),
+                names.pointers.as_ptr(),
+            )
+        })?;
+        programs::with(nvrtc, self.arguments.program, |tracked| tracked.copies.push(copy));
+        for expression in &request.name_expressions {
+            // SAFETY: the copy is alive, and NVRTC copies the string.
+            check(unsafe { nvrtc.nvrtcAddNameExpression(copy, c_string(expression).as_ptr()) })?;
+        }
+        if let Some((callback, payload)) = self.tracked.flow_callback {
+            // SAFETY: the caller gave these for this very compile.
+            check(unsafe { nvrtc.nvrtcSetFlowCallback(copy, callback, payload) })?;
+        }
+        Ok(copy)
+    }
+}
+
+impl Compiler for Session<'_> {
+    fn attempt(&mut self, request: &Request) -> Attempt {
+        let program = match self.program_for(request) {
+            Ok(program) => program,
+            Err(result) => return Attempt { result, ..Attempt::default() },
+        };
+        let arguments = self.arguments;
+        let changed = (request.options != self.original.options)
+            .then(|| CList::new(request.options.0.iter().map(String::as_bytes)));
+        let (count, options) = changed.as_ref().map_or((arguments.count, arguments.options), |list| {
+            (list.pointers.len() as c_int, list.pointers.as_ptr())
+        });
+        self.quiet = None;
+        // SAFETY: the caller's own arguments, or ours that are as good.
+        let attempt = file_calls::during(&mut self.watch, || unsafe {
+            attempt(&Arguments { program, count, options, ..*arguments }, self.errno, request.thread)
+        });
+        self.quiet = Some(NoWriteSignals::new());
+        attempt
+    }
+
+    fn load_library(&mut self, path: &Path) -> Result<(), String> {
+        // SAFETY: the path is a C string. The library stays loaded, for NVRTC to find by its name.
+        if !unsafe {
+            libc::dlopen(c_string(path.as_os_str().as_bytes()).as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL)
+        }
+        .is_null()
+        {
+            return Ok(());
+        }
+        // SAFETY: this takes the error that we have just caused. NVRTC's own failed load replaced the host's.
+        Err(unsafe { message(libc::dlerror()) })
+    }
+
+    fn install_bundled_headers(&mut self, folder: &Path) -> Result<(), String> {
+        const SKIP_IF_THERE: u32 = 0;
+        let mut error = std::ptr::null();
+        // SAFETY: the path is a C string, and NVRTC points `error` at one or leaves it null.
+        unsafe {
+            let result = self.arguments.nvrtc.nvrtcInstallBundledHeaders(
+                c_string(folder.as_os_str().as_bytes()).as_ptr(),
+                SKIP_IF_THERE,
+                &mut error,
+            );
+            if result == SUCCESS {
+                Ok(())
+            } else {
+                Err(format!("NVRTC could not unpack its headers: {}", message(error)))
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `text` is null or a C string.
+unsafe fn message(text: *const c_char) -> String {
+    if text.is_null() {
+        String::new()
+    } else {
+        // SAFETY: the caller's promise.
+        unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
+    }
+}
+
+impl LoadedNvrtc for Session<'_> {
+    fn watch_files(&mut self) -> bool {
+        let watched =
+            self.described.watched.load(Ordering::Acquire) || file_calls::install(self.arguments.nvrtc);
+        self.described.watched.store(watched, Ordering::Release);
+        self.watch.get_or_insert_default();
+        watched
+    }
+
+    fn opened_files(&self) -> OpenedFiles {
+        self.watch.clone().unwrap_or_default()
+    }
+
+    fn outputs(&self) -> Option<Outputs> {
+        let (program, request) = self
+            .copy
+            .as_ref()
+            .map_or((self.arguments.program, self.original), |(copy, request)| (*copy, request));
+        // SAFETY: the program is alive for the length of the call.
+        unsafe { self.arguments.nvrtc.outputs(program, &request.name_expressions) }
+    }
+
+    fn loaded_stamp(&self) -> Option<Stamp> {
+        Stamp::of(self.described.info.path.as_ref()?)
+            .filter(|now| [now.device, now.inode] == self.arguments.nvrtc.0.identity())
+    }
+
+    fn loaded_builtins(&self) -> Option<PathBuf> {
+        let name = self.described.info.builtins_name()?;
+        let is_it = |object: objects::Object| {
+            object.file_name().starts_with(b"libnvrtc-builtins") && object.dynamic().is_called(&name)
+        };
+        objects::find(|object| is_it(object).then(|| neighbours::path_of(object)))
+            .map(|path| path.canonicalize().unwrap_or(path))
+    }
+
+    fn has_flow_callback(&self) -> bool {
+        self.tracked.flow_callback.is_some()
+    }
+
+    fn is_recompile(&self) -> bool {
+        self.tracked.compiled
+    }
+}

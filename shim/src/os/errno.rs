@@ -1,0 +1,18 @@
+use std::ffi::c_int;
+
+pub fn errno() -> c_int {
+    // SAFETY: the address is this thread's own.
+    unsafe { *libc::__errno_location() }
+}
+
+pub fn set_errno(value: c_int) {
+    // SAFETY: the address is this thread's own.
+    unsafe { *libc::__errno_location() = value }
+}
+
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    let before = errno();
+    let done = work();
+    set_errno(before);
+    done
+}

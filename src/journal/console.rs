@@ -1,0 +1,185 @@
+//! What the user reads on stderr, and the diagnosis that is added to a log.
+
+use std::{collections::BTreeSet, fmt::Write};
+
+use log::Level;
+
+use crate::{
+    model::{
+        compiler::CANCELLED,
+        finding::{Finding, Kind},
+        outcome::{Outcome, Status},
+    },
+    settings::Settings,
+    strings::escape::{one_line, printable},
+};
+
+const MAX_FAILURES_SHOWN: usize = 10;
+/// No further failure is shown once this much of their logs has been.
+const MAX_LOG_BYTES_SHOWN: usize = 64 << 10;
+const MAX_NOTICES: usize = 32;
+
+fn describe(title: &str, finding: &Finding) -> String {
+    let mut text = format!(
+        "cuguard: {} [{}]\n  {}\n",
+        one_line(title),
+        one_line(&finding.rule),
+        one_line(&finding.message)
+    );
+    if let Some(repair) = &finding.repair {
+        _ = writeln!(text, "  {}", one_line(repair));
+    }
+    text + &format!("  to fix it for good: {}\n", one_line(&finding.advice))
+}
+
+/// Empty where there is nothing to add to the compiler's own words.
+pub fn diagnosis(program: &str, outcome: &Outcome) -> String {
+    let mut text: String =
+        outcome.causes.iter().map(|finding| describe(&format!("why {program} failed"), finding)).collect();
+    if let Some(error) = outcome.attempts.remaining_error.as_ref().filter(|_| !text.is_empty()) {
+        _ = writeln!(text, "  with what the guard could repair, the first error is: {}", one_line(error));
+    }
+    text
+}
+
+/// Remembers what one process has said, so that stderr stays short. Each method returns the text to print.
+#[derive(Default)]
+pub struct Console {
+    notices: BTreeSet<[u8; 32]>,
+    failures: BTreeSet<[u8; 32]>,
+    log_bytes: usize,
+    held_back: u64,
+    held_back_reported: u64,
+}
+
+impl Console {
+    pub const fn new() -> Self {
+        Self {
+            notices: BTreeSet::new(),
+            failures: BTreeSet::new(),
+            log_bytes: 0,
+            held_back: 0,
+            held_back_reported: 0,
+        }
+    }
+
+    /// About the guard itself.
+    pub fn warning(&mut self, settings: &Settings, text: &str) -> String {
+        self.once(settings.shows(Level::Warn), &[text], || format!("cuguard: warning: {}\n", one_line(text)))
+    }
+
+    pub fn finding(&mut self, settings: &Settings, subject: &str, finding: &Finding) -> String {
+        let (level, title) = match finding.kind {
+            Kind::Note => (Level::Info, "note on"),
+            Kind::Warning => (Level::Warn, "warning on"),
+            Kind::Repaired => (Level::Warn, "repaired"),
+            Kind::Cause => (Level::Error, "cause of failure in"),
+        };
+        let cause = [&*finding.rule, title, &finding.message];
+        self.once(settings.shows(level), &cause, || describe(&format!("{title} {subject}"), finding))
+    }
+
+    pub fn compile(
+        &mut self,
+        settings: &Settings,
+        compiler: &str,
+        program: &str,
+        outcome: &Outcome,
+    ) -> String {
+        let mut text = String::new();
+        if settings.shows(Level::Debug) {
+            let milliseconds = outcome.attempts.first.duration.as_millis();
+            _ = writeln!(
+                text,
+                "cuguard: {compiler} compiled {} in {milliseconds} ms: {:?}",
+                one_line(program),
+                outcome.status
+            );
+        }
+        if outcome.attempts.deliberate || outcome.result == CANCELLED {
+            return text;
+        }
+        for finding in outcome.findings.iter().filter(|finding| !outcome.causes.contains(finding)) {
+            text += &self.finding(settings, program, finding);
+        }
+        if outcome.status == Status::Failed && settings.shows_failures() {
+            text += &self.failure(settings, compiler, program, outcome);
+        }
+        text
+    }
+
+    fn failure(&mut self, settings: &Settings, compiler: &str, program: &str, outcome: &Outcome) -> String {
+        let log = String::from_utf8_lossy(&outcome.attempts.first.log);
+        let has_room = self.failures.len() < MAX_FAILURES_SHOWN && self.log_bytes < MAX_LOG_BYTES_SHOWN;
+        if has_room && self.failures.insert(digest(&[program, &log])) {
+            self.log_bytes += log.len();
+            for cause in &outcome.causes {
+                self.finding(settings, program, cause);
+            }
+            let log = if log.trim().is_empty() {
+                String::new()
+            } else {
+                format!("{}\n", printable(log.trim_end()))
+            };
+            return format!(
+                "cuguard: {compiler} failed on {} (result {})\n{log}{}",
+                one_line(program),
+                outcome.result,
+                diagnosis(program, outcome)
+            );
+        }
+        self.held_back += 1;
+        let new_causes: String =
+            outcome.causes.iter().map(|cause| self.finding(settings, program, cause)).collect();
+        // At 1, 10, 100 and so on, since a killed process says no farewell.
+        if self.held_back == 10u64.pow(self.held_back.ilog10()) {
+            new_causes + &self.farewell()
+        } else {
+            new_causes
+        }
+    }
+
+    /// How much was held back, unless that has been said.
+    pub fn farewell(&mut self) -> String {
+        if std::mem::replace(&mut self.held_back_reported, self.held_back) == self.held_back {
+            return String::new();
+        }
+        format!(
+            "cuguard: held back {} more failed compiles so far; CUGUARD_JOURNAL keeps every log\n",
+            self.held_back
+        )
+    }
+
+    fn once(&mut self, wanted: bool, cause: &[&str], notice: impl FnOnce() -> String) -> String {
+        if !wanted || self.notices.len() > MAX_NOTICES || !self.notices.insert(digest(cause)) {
+            return String::new();
+        }
+        if self.notices.len() > MAX_NOTICES {
+            "cuguard: further notices are held back; CUGUARD_JOURNAL keeps every finding\n".into()
+        } else {
+            notice()
+        }
+    }
+}
+
+fn digest(parts: &[&str]) -> [u8; 32] {
+    let mut hasher = blake3::Hasher::new();
+    for part in parts {
+        hasher.update(part.as_bytes()).update(b"\0");
+    }
+    hasher.finalize().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notices_end_with_word_that_more_are_held_back() {
+        let (settings, mut console) = (Settings::read([], "/".as_ref()), Console::new());
+        let said: String =
+            (0..200).map(|number| console.warning(&settings, &(number / 2).to_string())).collect();
+        assert_eq!(said.lines().count(), MAX_NOTICES + 1);
+        assert!(said.ends_with("held back; CUGUARD_JOURNAL keeps every finding\n"));
+    }
+}

@@ -1,0 +1,101 @@
+//! A line of the journal, as the library writes it and the command reads it. Fields are only ever added;
+//! `docs/journal.md` describes them.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    cuda::{options::Options, version::Version},
+    model::{
+        finding::Finding,
+        outcome::{CacheUse, Status},
+    },
+    settings::Mode,
+};
+
+pub const FORMAT: u32 = 1;
+
+pub type Text<'a> = Cow<'a, str>;
+/// For a field that one kind of event always has, if only as null. The outer `None` leaves it out.
+pub type Nullable<T> = Option<Option<T>>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Event {
+    Compile,
+    /// The driver refused an image.
+    Load,
+    /// An NVRTC is loaded that the guard cannot see into.
+    Unguarded,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Versioned<'a> {
+    pub version: Option<Version>,
+    #[serde(borrow)]
+    pub path: Option<Text<'a>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RetryRecord<'a> {
+    pub changes: Cow<'a, [String]>,
+    pub options: Cow<'a, Options>,
+    pub result: i32,
+    pub duration_ms: f64,
+    #[serde(borrow)]
+    pub log: Text<'a>,
+}
+
+/// One flat structure, since serde reads a tagged one several times more slowly.
+#[serde_with::skip_serializing_none]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record<'a> {
+    pub format: u32,
+    #[serde(borrow)]
+    pub time: Text<'a>,
+    pub host: Option<Text<'a>>,
+    pub pid: u32,
+    /// Tells apart processes that share a host name and a pid, as containers do.
+    pub process: Text<'a>,
+    pub rank: Nullable<u32>,
+    pub thread: i32,
+    pub event: Event,
+
+    pub function: Option<Text<'a>>,
+    pub outcome: Option<Status>,
+    pub result: Option<i32>,
+    pub first_result: Option<i32>,
+    pub duration_ms: Option<f64>,
+    pub first_attempt_ms: Option<f64>,
+    pub mode: Option<Mode>,
+    pub caller: Nullable<Text<'a>>,
+    pub nvrtc: Option<Versioned<'a>>,
+    pub headers: Nullable<Versioned<'a>>,
+    pub cudart: Nullable<Version>,
+    pub driver: Nullable<Version>,
+    pub program: Nullable<Text<'a>>,
+    pub source_hash: Nullable<Text<'a>>,
+    pub options: Nullable<Cow<'a, Options>>,
+    pub forwarded: Option<Text<'a>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub deliberate: bool,
+    pub cache: Option<CacheUse>,
+    pub capture: Option<Text<'a>>,
+    pub findings: Option<Cow<'a, [Finding]>>,
+    pub log: Option<Text<'a>>,
+    pub retries: Option<Vec<RetryRecord<'a>>>,
+
+    pub library: Option<Text<'a>>,
+    pub reason: Option<Text<'a>>,
+}
+
+/// The value of a nullable field.
+pub fn given<T>(field: &Nullable<T>) -> Option<&T> {
+    field.as_ref()?.as_ref()
+}

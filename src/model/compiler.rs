@@ -1,0 +1,110 @@
+//! What the repair loop needs from a compiler.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use crate::{
+    cuda::version::Version,
+    files::{disk::Stamp, opened::OpenedFiles},
+    model::{outcome::Outputs, request::Request},
+};
+
+pub const SUCCESS: i32 = 0;
+pub const COMPILATION_FAILED: i32 = 6;
+pub const CANCELLED: i32 = 16;
+
+pub trait Compiler {
+    fn attempt(&mut self, request: &Request) -> Attempt;
+
+    /// Load a shared library into the compiler's process.
+    fn load_library(&mut self, _path: &Path) -> Result<(), String> {
+        Err("this compiler loads no libraries".into())
+    }
+
+    /// Unpack the headers that the compiler carries into `folder`.
+    fn install_bundled_headers(&mut self, _folder: &Path) -> Result<(), String> {
+        Err("this compiler carries no headers".into())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Attempt {
+    pub result: i32,
+    pub log: Vec<u8>,
+    pub duration: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tool {
+    #[default]
+    Nvrtc,
+    Nvcc,
+}
+
+/// Facts about a compiler. Most are unknown when all there is to go on is a pasted log.
+#[derive(Clone, Debug, Default)]
+pub struct CompilerInfo {
+    pub tool: Tool,
+    pub version: Option<Version>,
+    /// With links resolved.
+    pub path: Option<PathBuf>,
+    /// As the loader found it.
+    pub loaded_as: Option<PathBuf>,
+    /// The compute capabilities that it accepts, such as 90.
+    pub archs: Vec<u32>,
+    pub bundles_headers: bool,
+}
+
+impl CompilerInfo {
+    /// Such as `NVRTC 12.4`.
+    pub fn name(&self) -> String {
+        let tool = match self.tool {
+            Tool::Nvrtc => "NVRTC",
+            Tool::Nvcc => "nvcc",
+        };
+        self.version.map_or(tool.into(), |version| format!("{tool} {version}"))
+    }
+
+    /// The name under which NVRTC asks the loader for its builtins.
+    pub fn builtins_name(&self) -> Option<String> {
+        let is_alternate = self.path.as_ref()?.file_name()?.to_string_lossy().contains(".alt");
+        Some(format!("libnvrtc-builtins{}.so.{}", if is_alternate { ".alt" } else { "" }, self.version?))
+    }
+
+    pub fn name_and_path(&self) -> String {
+        match &self.path {
+            Some(path) => format!("{} ({})", self.name(), path.display()),
+            None => self.name(),
+        }
+    }
+}
+
+/// Facts about the process that asked for the compile.
+#[derive(Clone, Debug, Default)]
+pub struct Host {
+    /// The calling thread's locale writes 2.75 with something other than a point.
+    pub decimal_comma: bool,
+    /// What the global C++ locale puts between groups of digits. It is slow to ask.
+    pub digit_separator: Option<fn() -> Option<u8>>,
+    pub cudart: Option<Version>,
+    pub driver: Option<Version>,
+    pub nvjitlink: Option<Version>,
+}
+
+/// What a real NVRTC in this process offers, beyond attempts.
+pub trait LoadedNvrtc: Compiler {
+    /// Start to note the files that it opens. Returns whether it can.
+    fn watch_files(&mut self) -> bool;
+    fn opened_files(&self) -> OpenedFiles;
+    /// Those of the last attempt, which succeeded.
+    fn outputs(&self) -> Option<Outputs>;
+    /// The library's file, unless another has taken its place since it was loaded.
+    fn loaded_stamp(&self) -> Option<Stamp>;
+    /// The builtins library that it will use, where that is loaded already.
+    fn loaded_builtins(&self) -> Option<PathBuf>;
+    fn has_flow_callback(&self) -> bool;
+    /// Whether the caller has compiled this program before.
+    fn is_recompile(&self) -> bool;
+}

@@ -1,0 +1,92 @@
+//! How a compile or a load ended.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    cuda::{options::Options, version::Version},
+    model::{compiler::Attempt, finding::Finding},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    Repaired,
+    Failed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub status: Status,
+    /// What the caller gets.
+    pub result: i32,
+    pub findings: Vec<Finding>,
+    /// The findings that explain a failure.
+    pub causes: Vec<Finding>,
+    pub headers: Option<HeadersInUse>,
+    pub attempts: Attempts,
+}
+
+#[derive(Clone, Debug)]
+pub struct Retry {
+    /// What had been done to the request by then, in order.
+    pub changes: Vec<String>,
+    pub options: Options,
+    pub attempt: Attempt,
+}
+
+/// All the attempts at one request.
+#[derive(Clone, Debug, Default)]
+pub struct Attempts {
+    pub first: Attempt,
+    pub retries: Vec<Retry>,
+    pub findings: Vec<Finding>,
+    pub repaired: bool,
+    pub ptx_as_cubin: bool,
+    /// The caller wanted this failure.
+    pub deliberate: bool,
+    /// The first error that was left after the repairs that helped.
+    pub remaining_error: Option<String>,
+}
+
+/// All that a caller can read from a compiled program.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outputs {
+    /// Without its NUL.
+    pub log: Vec<u8>,
+    /// By the name of the function that returns each, exactly as it does.
+    pub images: BTreeMap<String, Vec<u8>>,
+    /// One for each name expression, with its NUL.
+    pub lowered_names: Vec<Vec<u8>>,
+}
+
+/// What the cache did for one call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+pub enum CacheUse {
+    Hit {
+        saved_ms: f64,
+    },
+    Miss {
+        stored: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    Bypass {
+        reason: String,
+    },
+}
+
+pub fn milliseconds(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
+}
+
+/// The runtime headers that a compile will read.
+#[derive(Clone, Debug, Serialize)]
+pub struct HeadersInUse {
+    pub version: Version,
+    /// None when they come from memory.
+    pub path: Option<PathBuf>,
+}

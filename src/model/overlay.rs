@@ -1,0 +1,63 @@
+//! Headers that the guard writes, in a folder named after their content.
+
+use std::{
+    borrow::Cow,
+    collections::BTreeSet,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    files::trusted,
+    strings::{escape::one_line, matching::base_name},
+};
+
+const FOLDER: &str = "overlays";
+
+#[derive(Clone, Debug)]
+pub struct Overlay {
+    files: Vec<(String, Cow<'static, str>)>,
+}
+
+impl Overlay {
+    pub fn new(files: impl IntoIterator<Item = (impl Into<String>, impl Into<Cow<'static, str>>)>) -> Self {
+        Self { files: files.into_iter().map(|(name, text)| (name.into(), text.into())).collect() }
+    }
+
+    /// Writes what is absent or altered. Any number of processes may do so at once: all write the same bytes.
+    pub fn write(&self, home: &Path) -> io::Result<PathBuf> {
+        let mut hasher = blake3::Hasher::new();
+        for (name, text) in &self.files {
+            hasher.update(name.as_bytes()).update(b"\0").update(text.as_bytes()).update(b"\0");
+        }
+        let root = trusted::subfolder(&trusted::subfolder(home, FOLDER)?, &hasher.finalize().to_hex()[..16])?;
+        let folders: BTreeSet<_> =
+            self.files.iter().filter_map(|(name, _)| Some(name.rsplit_once('/')?.0)).collect();
+        for folder in folders {
+            folder.split('/').try_fold(root.clone(), |parent, name| trusted::subfolder(&parent, name))?;
+        }
+        for (name, text) in &self.files {
+            let path = root.join(name);
+            if !fs::read(&path).is_ok_and(|present| present == text.as_bytes()) {
+                trusted::write_atomically(&path, 0o600, text.as_bytes())?;
+            }
+        }
+        Ok(root)
+    }
+}
+
+/// Whether a path in a log leads into an overlay.
+pub fn owns_file(path: &str) -> bool {
+    path.split_once(&format!("/{FOLDER}/")).is_some_and(|(home, _)| base_name(home).starts_with("cuguard"))
+}
+
+const COPY_NOTE: &str = "// A mended copy of ";
+
+/// The first line of an overlay file that stands for one of the toolkit's.
+pub fn mended_copy_of(original: &Path) -> String {
+    format!("{COPY_NOTE}{}\n", one_line(&original.to_string_lossy()))
+}
+
+pub fn original_of(overlay_file: &Path) -> Option<String> {
+    Some(fs::read_to_string(overlay_file).ok()?.lines().next()?.strip_prefix(COPY_NOTE)?.to_owned())
+}

@@ -1,0 +1,88 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    cuda::options::Options,
+    strings::{bytes_as_json, matching::contains},
+};
+
+/// The most source and in-memory header text that the guard copies.
+pub const MAX_TEXT_BYTES: usize = 256 << 20;
+/// The most in-memory headers, and the most options, that the guard reads.
+pub const MAX_ITEMS: usize = 100_000;
+
+/// What `nvrtcCreateProgram` was given. It need not be UTF-8, and holds no NUL.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Program {
+    #[serde(with = "bytes_as_json")]
+    pub name: Option<Vec<u8>>,
+    #[serde(with = "bytes_as_json")]
+    pub source: Vec<u8>,
+    pub headers: Vec<Header>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    #[serde(with = "bytes_as_json")]
+    pub name: Vec<u8>,
+    #[serde(with = "bytes_as_json")]
+    pub text: Vec<u8>,
+}
+
+impl Program {
+    /// The name that NVRTC uses in its log.
+    pub fn display_name(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(
+            self.name.as_deref().filter(|name| !name.is_empty()).unwrap_or(b"default_program"),
+        )
+    }
+
+    /// The source, then each in-memory header.
+    pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
+        std::iter::once(&*self.source).chain(self.headers.iter().map(|header| &*header.text))
+    }
+
+    pub fn mentions(&self, needle: &str) -> bool {
+        self.texts().any(|text| contains(text, needle))
+    }
+
+    /// Covers the source and the in-memory headers, but not the program's name.
+    pub fn hash(&self) -> blake3::Hash {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(&self.source);
+        for header in &self.headers {
+            hasher.update(b"\0").update(&header.name).update(b"\0").update(&header.text);
+        }
+        hasher.finalize()
+    }
+}
+
+/// What is set on the calling thread for the length of an attempt. The caller gets its own back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ThreadState {
+    pub c_locale: bool,
+}
+
+impl ThreadState {
+    pub const UNTOUCHED: Self = Self { c_locale: false };
+
+    pub fn and(self, other: Self) -> Self {
+        Self { c_locale: self.c_locale || other.c_locale }
+    }
+}
+
+/// Everything that one attempt is given. Captures store it, so its fields are part of their format.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    #[serde(flatten)]
+    pub program: Arc<Program>,
+    #[serde(with = "bytes_as_json")]
+    pub name_expressions: Vec<Vec<u8>>,
+    pub options: Options,
+    #[serde(skip)]
+    pub thread: ThreadState,
+    /// The caller asked for a cubin and the target is virtual, so the PTX stands in for it.
+    #[serde(skip)]
+    pub ptx_as_cubin: bool,
+}

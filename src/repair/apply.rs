@@ -1,0 +1,111 @@
+//! Makes the request that a repair calls for, and the folders that it names.
+
+use std::path::PathBuf;
+
+use crate::{
+    cuda::options::{Options, PRE_INCLUDE},
+    files::trusted,
+    model::{
+        compiler::Compiler,
+        edit::{Edit, Folder, PathPosition, Repair},
+        request::Request,
+    },
+    settings::Settings,
+};
+
+impl Repair {
+    /// The request to try next, or why this repair cannot be made here.
+    pub fn apply(
+        &self,
+        request: &Request,
+        compiler: &mut dyn Compiler,
+        settings: &Settings,
+    ) -> Result<Request, String> {
+        let mut next = request.clone();
+        let mut list = EntryEdits::of(&request.options);
+        for edit in &self.edits {
+            match edit {
+                Edit::Include(folder, place) => {
+                    let at = match *place {
+                        PathPosition::First => 0,
+                        PathPosition::Before(entry) => entry,
+                        PathPosition::Last => list.end(),
+                    };
+                    for dir in folder.prepare(compiler, settings)? {
+                        let dir =
+                            dir.to_str().ok_or_else(|| format!("the path {} is not UTF-8", dir.display()))?;
+                        list.inserted[at].push(format!("-I{dir}"));
+                    }
+                }
+                // The application's own pre-includes may need it too.
+                Edit::PreInclude(header) => {
+                    list.insert(list.first(PRE_INCLUDE), format!("--pre-include={header}"))
+                }
+                Edit::Append(option) => list.insert(list.end(), option.clone()),
+                Edit::Replace(entries, option) => {
+                    list.dropped[entries.clone()].fill(true);
+                    list.inserted[entries.start].extend(option.clone());
+                }
+                Edit::PtxAsCubin => next.ptx_as_cubin = true,
+                Edit::LoadLibrary(path) => compiler.load_library(path)?,
+                Edit::Program(program) => next.program = program.clone(),
+                Edit::Image(_) => return Err("a compile has no image to replace".into()),
+                Edit::NameExpressions(names) => next.name_expressions = names.clone(),
+            }
+        }
+        next.options = list.finish();
+        Ok(next)
+    }
+}
+
+impl Folder {
+    fn prepare(&self, compiler: &mut dyn Compiler, settings: &Settings) -> Result<Vec<PathBuf>, String> {
+        match self {
+            Self::Existing(dir) => Ok(vec![dir.clone()]),
+            Self::Overlay(overlay) => {
+                trusted::in_own_folder(&settings.own_folders, |home| overlay.write(home)).map(|dir| vec![dir])
+            }
+            Self::Bundled(version) => {
+                let dir = trusted::in_own_folder(&settings.own_folders, |home| {
+                    trusted::subfolder(home, &format!("bundled-{version}"))
+                })?;
+                compiler.install_bundled_headers(&dir)?;
+                Ok(vec![dir.clone(), dir.join("cccl")])
+            }
+        }
+    }
+}
+
+/// Collects changes against the old positions, so that no edit shifts another.
+struct EntryEdits<'a> {
+    old: &'a Options,
+    inserted: Vec<Vec<String>>,
+    dropped: Vec<bool>,
+}
+
+impl<'a> EntryEdits<'a> {
+    fn of(old: &'a Options) -> Self {
+        Self { old, inserted: vec![vec![]; old.0.len() + 1], dropped: vec![false; old.0.len()] }
+    }
+
+    fn end(&self) -> usize {
+        self.old.0.len()
+    }
+
+    fn first(&self, name: &str) -> usize {
+        self.old.all(name).next().map_or(self.end(), |option| option.entries.start)
+    }
+
+    fn insert(&mut self, at: usize, entry: String) {
+        self.inserted[at].push(entry);
+    }
+
+    fn finish(self) -> Options {
+        let mut entries = vec![];
+        for (index, inserted) in self.inserted.into_iter().enumerate() {
+            entries.extend(inserted);
+            entries.extend(self.old.0.get(index).filter(|_| !self.dropped[index]).cloned());
+        }
+        Options(entries)
+    }
+}

@@ -1,0 +1,6 @@
+//! Acts on what the rules propose. It knows no rule by name.
+
+pub mod apply;
+pub mod preflight;
+pub mod refused_load;
+pub mod retry_loop;

@@ -1,0 +1,88 @@
+//! The checks before the first attempt, and the outcome that they and the attempts add up to.
+
+use crate::{
+    model::{
+        compiler::{COMPILATION_FAILED, Compiler, SUCCESS},
+        finding::{Finding, Kind},
+        outcome::{Attempts, HeadersInUse, Outcome, Status},
+        request::{Request, ThreadState},
+    },
+    repair::retry_loop,
+    rules::{
+        context::{Context, Surroundings},
+        policy::Policy,
+    },
+    settings::Mode,
+};
+
+/// A request that is ready for its first attempt.
+pub struct Preflight {
+    pub request: Request,
+    findings: Vec<Finding>,
+    headers: Option<HeadersInUse>,
+}
+
+pub fn guard(request: &Request, compiler: &mut dyn Compiler, surroundings: &Surroundings) -> Outcome {
+    let preflight = Preflight::new(request, compiler, surroundings);
+    let attempts = retry_loop::attempt_and_repair(&preflight.request, compiler, surroundings);
+    preflight.conclude(attempts, surroundings.settings)
+}
+
+impl Preflight {
+    pub fn new(original: &Request, compiler: &mut dyn Compiler, surroundings: &Surroundings) -> Self {
+        let settings = surroundings.settings;
+        let context = Context::new(surroundings, original);
+        let mut request = Request { thread: settings.thread_state(), ..original.clone() };
+        let findings = context.proposals_before().into_iter().map(|proposal| {
+            let by_thread_state =
+                settings.mode == Mode::Strict && proposal.rule.thread != ThreadState::UNTOUCHED;
+            let allowed =
+                proposal.repair.as_ref().filter(|_| settings.mode == Mode::Repair || by_thread_state);
+            match allowed.map(|repair| repair.apply(&request, compiler, settings)) {
+                Some(Ok(next)) => {
+                    request = next;
+                    proposal.repaired()
+                }
+                _ => proposal.finding,
+            }
+        });
+        Self { findings: findings.collect(), request, headers: context.headers_in_use().cloned() }
+    }
+
+    pub fn conclude(self, mut attempts: Attempts, policy: &Policy) -> Outcome {
+        let mut findings = self.findings;
+        let refused = findings.iter().any(|finding| finding.kind == Kind::Cause);
+        // What a rule says with the log in hand replaces what it said before, except a refusal.
+        findings.retain(|early| {
+            early.kind == Kind::Cause || attempts.findings.iter().all(|late| late.rule != early.rule)
+        });
+        for late in std::mem::take(&mut attempts.findings) {
+            if !findings.iter().any(|known| *known == late || (refused && known.rule == late.rule)) {
+                findings.push(late);
+            }
+        }
+        let result = match attempts.first.result {
+            SUCCESS if refused => COMPILATION_FAILED,
+            _ if attempts.repaired => SUCCESS,
+            result => result,
+        };
+        let status = match result {
+            SUCCESS if findings.iter().any(|finding| finding.kind == Kind::Repaired) => Status::Repaired,
+            SUCCESS => Status::Ok,
+            _ => Status::Failed,
+        };
+        let explains = |finding: &&Finding| match finding.kind {
+            Kind::Cause => true,
+            Kind::Warning => policy.named(&finding.rule).is_some_and(|rule| rule.warning_explains_failure),
+            Kind::Note | Kind::Repaired => false,
+        };
+        let failed = status == Status::Failed && !attempts.deliberate;
+        let causes = findings.iter().filter(explains).filter(|_| failed).cloned().collect();
+        Outcome { status, result, findings, causes, headers: self.headers, attempts }
+    }
+}
+
+/// For attempts that had no checks before them: a compile that was only forwarded, or a load.
+pub fn outcome_of(attempts: Attempts, policy: &Policy) -> Outcome {
+    Preflight { request: Request::default(), findings: vec![], headers: None }.conclude(attempts, policy)
+}

@@ -1,0 +1,4 @@
+//! Images that the driver refuses.
+
+pub mod ptx_too_new;
+pub mod wrong_gpu;

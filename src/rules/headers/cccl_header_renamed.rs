@@ -1,0 +1,57 @@
+use crate::{
+    cuda::compile_log::CompileLog,
+    model::{
+        edit::{Edit, Folder, PathPosition},
+        overlay::Overlay,
+    },
+    rules::{context::Context, proposal::Proposal, rule::Rule},
+    toolkit::CCCL_MARKER,
+};
+
+pub static RULE: Rule = Rule {
+    name: "cccl-header-renamed",
+    summary: "A private CCCL header has a new name",
+    explanation: "`<cuda/std/__algorithm>` was a file only in CUDA 12.5. It then became `__algorithm_`, and later the public \
+        `algorithm`. `__memory` and `__new` went the same way.",
+    repair: Some("An overlay forwards the old name to the one that this CCCL has."),
+    after,
+    ..Rule::BASE
+};
+
+const STEMS: [&str; 3] = ["algorithm", "memory", "new"];
+
+/// The names that `header` has had in other releases.
+pub fn other_names(header: &str) -> Option<Vec<String>> {
+    let stem = header.strip_prefix("cuda/std/__")?.trim_end_matches('_');
+    let names = [
+        format!("cuda/std/__{stem}_"),
+        format!("cuda/std/{stem}"),
+        format!("cuda/std/detail/libcxx/include/{stem}"),
+    ];
+    STEMS.contains(&stem).then(|| names.into_iter().filter(|name| name != header).collect())
+}
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let Some((header, names)) = log.missing_header().and_then(|header| Some((header, other_names(header)?)))
+    else {
+        return vec![];
+    };
+    let on_path = context.on_path(CCCL_MARKER).map(|dir| &dir.path);
+    let cccl = on_path.or_else(|| context.find_header(CCCL_MARKER));
+    let present = cccl.and_then(|dir| names.iter().find(|name| context.disk.is_file(&dir.join(name))));
+    let proposal = RULE.propose(
+        format!("<{header}> is a private CCCL header that this release does not have"),
+        format!("include <{}> in its place", present.unwrap_or(&names[0])),
+    );
+    let Some(present) = present else { return vec![proposal] };
+    // Chosen while compiling, since a later repair may change the CCCL.
+    let branches: Vec<_> =
+        names.iter().map(|name| format!("if __has_include(<{name}>)\n#include <{name}>\n")).collect();
+    let overlay = Overlay::new([(header.to_owned(), format!("#{}#endif\n", branches.join("#el")))]);
+    let mut edits = vec![Edit::Include(Folder::Overlay(overlay), PathPosition::Last)];
+    edits.extend(
+        cccl.filter(|_| on_path.is_none())
+            .map(|dir| Edit::Include(Folder::Existing(dir.clone()), PathPosition::Last)),
+    );
+    vec![proposal.repair(format!("forwarded it to <{present}>"), edits)]
+}

@@ -1,0 +1,136 @@
+use std::path::PathBuf;
+
+use crate::{
+    cuda::{compile_log::CompileLog, version::Version},
+    model::{
+        edit::{Edit, Folder, PathPosition},
+        finding::Kind,
+        outcome::HeadersInUse,
+    },
+    rules::{
+        context::{Context, IncludeDir},
+        proposal::{Evidence, Proposal},
+        rule::Rule,
+    },
+    settings::Mode,
+    toolkit::{
+        self, CCCL_MARKER, CCCL_REMNANT, CRT_MARKER, Toolkit,
+        packages::{Package, RUNTIME},
+    },
+};
+
+pub static RULE: Rule = Rule {
+    name: "header-mismatch",
+    summary: "The headers are from another CUDA release than NVRTC",
+    explanation: "The application takes NVRTC from one install and the headers from another. Most such pairs compile, and then \
+        this is a note in the journal, or a warning if the major versions differ. In `strict` mode any mismatch fails the \
+        compile. A tree's version is the one in its `cuda_runtime_api.h` or `cuda.h`.",
+    repair: Some(
+        "After a failure, the headers of NVRTC's own release go just ahead of the others. The application's own \
+        folders, and a CCCL that it brings, keep their precedence.",
+    ),
+    // Most mismatches compile.
+    warning_explains_failure: false,
+    before,
+    after,
+    ..Rule::BASE
+};
+
+/// Names that a log shows only when headers and compiler are out of step.
+const TELLTALES: [&str; 3] =
+    ["__NV_SILENCE_DEPRECATION_BEGIN", "\"__nv_fp8_e8m0\" is undefined", "\"double4_16a\" is undefined"];
+
+fn mismatch<'a>(context: &'a Context) -> Option<(Version, &'a HeadersInUse, Proposal)> {
+    let own = context.compiler.version?;
+    let headers = context.headers_in_use().filter(|headers| headers.version != own)?;
+    let place = headers.path.as_ref().map_or("memory".into(), |path| path.to_string_lossy());
+    let message = format!(
+        "{} was given the CUDA {} headers in {place}",
+        context.compiler.name_and_path(),
+        headers.version
+    );
+    let advice = format!("point the application at the {own} headers, or load NVRTC {}", headers.version);
+    Some((own, headers, RULE.propose(message, advice)))
+}
+
+fn before(context: &Context) -> Option<Proposal> {
+    let (own, headers, mut proposal) = mismatch(context)?;
+    if context.settings.mode == Mode::Strict {
+        proposal.finding.message += ", which CUGUARD_MODE=strict refuses";
+        return Some(proposal);
+    }
+    Some(proposal.kind(if own.major == headers.version.major { Kind::Note } else { Kind::Warning }))
+}
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let Some((own, headers, mut proposal)) = mismatch(context) else { return from_log_alone(context, log) };
+    let in_toolkit = log.errors.iter().filter_map(|error| error.file()).any(Package::owns_file);
+    let worth_trying = match log.missing_header() {
+        // Within one major version, adding the one missing folder is the smaller repair.
+        Some(header) => own.major != headers.version.major && Package::of(header).is_some(),
+        None => log.errors.iter().any(|error| error.place.is_some()),
+    };
+    if !worth_trying {
+        return vec![];
+    }
+    proposal.evidence = if in_toolkit { Evidence::Likely } else { Evidence::Hunch };
+    let wrong =
+        context.include_path().iter().find(|dir| dir.version.is_some()).filter(|_| headers.path.is_some());
+    match (wrong, context.matching_toolkits().next()) {
+        (Some(wrong), Some(right)) => vec![
+            proposal
+                .repair(format!("used instead: {}", right.dirs[0].display()), swap(context, wrong, right)),
+        ],
+        (Some(wrong), None) if context.compiler.bundles_headers => {
+            vec![proposal.repair(
+                "used instead: the headers that NVRTC carries",
+                vec![Edit::Include(Folder::Bundled(own), PathPosition::Before(wrong.entries.start))],
+            )]
+        }
+        _ => {
+            proposal.finding.advice +=
+                &format!("; to get those headers: {}", RUNTIME.install_advice(Some(own)));
+            vec![proposal]
+        }
+    }
+}
+
+/// The wrong folders stay behind the right ones, since they may hold more than the toolkit.
+fn swap(context: &Context, wrong: &IncludeDir, right: &Toolkit) -> Vec<Edit> {
+    let family =
+        toolkit::around(&wrong.path, context.disk).map_or(vec![wrong.path.clone()], |toolkit| toolkit.dirs);
+    let of_family: Vec<_> = context.include_path().iter().filter(|dir| family.contains(&dir.path)).collect();
+    let mut dirs: Vec<&PathBuf> = vec![&right.dirs[0]];
+    for (present, marker) in
+        [(CRT_MARKER, CRT_MARKER), (CCCL_MARKER, CCCL_MARKER), (CCCL_REMNANT, CCCL_MARKER)]
+    {
+        if of_family.iter().any(|dir| context.holds(dir, present)) {
+            dirs.extend(right.dir_with(marker, context.disk).filter(|dir| !dirs.contains(dir)));
+        }
+    }
+    let start = of_family[0].entries.start;
+    // A CCCL of the application's that came later must not fall behind one in the new folders.
+    let vendored = context
+        .on_path(CCCL_MARKER)
+        .filter(|dir| !family.contains(&dir.path) && dir.version.is_none() && dir.entries.start > start);
+    let dirs = vendored.map(|dir| &dir.path).into_iter().chain(dirs);
+    dirs.map(|dir| Edit::Include(Folder::Existing(dir.clone()), PathPosition::Before(start))).collect()
+}
+
+fn from_log_alone(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let in_toolkit = log.errors.first().and_then(|error| error.file()).is_some_and(Package::owns_file);
+    let shows = in_toolkit
+        && context.headers_in_use().is_none()
+        && TELLTALES.iter().any(|telltale| log.text.contains(telltale));
+    let advice = format!(
+        "give NVRTC the headers of its own release: {}",
+        RUNTIME.install_advice(context.compiler.version)
+    );
+    shows
+        .then(|| {
+            RULE.propose("the toolkit's headers seem to be from another CUDA release than NVRTC", advice)
+                .evidence(Evidence::Likely)
+        })
+        .into_iter()
+        .collect()
+}

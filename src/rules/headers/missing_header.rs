@@ -1,0 +1,102 @@
+use std::path::PathBuf;
+
+use crate::{
+    cuda::compile_log::CompileLog,
+    model::edit::{Edit, Folder, PathPosition},
+    rules::{
+        context::Context,
+        headers::cccl_header_renamed,
+        proposal::Proposal,
+        rule::{EITHER_TOOL, Rule},
+    },
+    toolkit::{
+        self, CCCL_MARKER, CCCL_REMNANT,
+        packages::{CCCL, Package},
+    },
+};
+
+pub static RULE: Rule = Rule {
+    name: "missing-header",
+    summary: "A toolkit header is not on the include path",
+    explanation: "NVRTC has no default include path. Applications pass none, or guess a folder that does not exist, or miss \
+        that pip puts the parts of a toolkit in separate folders and that CUDA 13 moved CCCL to `include/cccl`.",
+    repair: Some(
+        "The folder that holds the header goes last on the path. It comes from the toolkit that the application \
+        already uses, or from one that matches NVRTC, or from the headers that NVRTC 13.3 and later carry. With none, the \
+        advice names the package to install.",
+    ),
+    tools: EITHER_TOOL,
+    after,
+    ..Rule::BASE
+};
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let header = log.missing_header().filter(|header| cccl_header_renamed::other_names(header).is_none());
+    let Some((header, package)) = header.and_then(|header| Some((header, Package::of(header)?))) else {
+        return vec![];
+    };
+    let compiler = context.compiler;
+    let mut dirs: Vec<_> = beside_those_in_use(context, header)
+        .into_iter()
+        .chain(context.find_header(header).cloned())
+        .collect();
+    dirs.dedup();
+    let message = format!("{header} is not on the include path that {} was given", compiler.name());
+    // What is left of an incomplete CCCL must not mix with a whole one.
+    let remnant = context
+        .on_path(CCCL_REMNANT)
+        .filter(|dir| package.is(&CCCL) && dir.version.is_none() && !context.holds(dir, CCCL_MARKER));
+    let place = remnant.map_or(PathPosition::Last, |dir| PathPosition::Before(dir.entries.start));
+    let mut proposals: Vec<_> = dirs
+        .into_iter()
+        .map(|dir| {
+            let moved = if dir.ends_with("cccl") { "; CUDA 13 moved it to include/cccl" } else { "" };
+            RULE.propose(format!("{message}{moved}"), format!("pass -I{}", dir.display())).repair(
+                format!("added to the path: {}", dir.display()),
+                vec![Edit::Include(Folder::Existing(dir), place)],
+            )
+        })
+        .collect();
+    let installed =
+        context.matching_toolkits().find_map(|toolkit| toolkit.dir_with(package.marker, context.disk));
+    if let Some(dir) = installed.filter(|_| proposals.is_empty() && context.on_path(header).is_none()) {
+        let message = format!(
+            "{header} is not among the headers of {}, in {}{}",
+            compiler.name(),
+            dir.display(),
+            passed_over(context, header)
+        );
+        proposals.push(RULE.propose(message, "check its name, or use a CUDA release that has it"));
+    } else if proposals.is_empty() {
+        let advice = format!(
+            "{}; if it is installed elsewhere, name that folder in CUGUARD_TOOLKITS",
+            package.install_advice(compiler.version)
+        );
+        let proposal = RULE.propose(format!("{message}{}", passed_over(context, header)), advice);
+        proposals.push(
+            match compiler.version.filter(|_| compiler.bundles_headers && package.is_bundled(header)) {
+                Some(version) => proposal.repair(
+                    "added to the path: the headers that NVRTC carries",
+                    vec![Edit::Include(Folder::Bundled(version), PathPosition::Last)],
+                ),
+                None => proposal,
+            },
+        );
+    }
+    proposals
+}
+
+fn beside_those_in_use(context: &Context, header: &str) -> Option<PathBuf> {
+    let in_use = context.include_path().iter().find(|dir| dir.version.is_some())?;
+    toolkit::around(&in_use.path, context.disk)?.dir_with(header, context.disk).cloned()
+}
+
+fn passed_over(context: &Context, header: &str) -> String {
+    let other = context
+        .toolkits()
+        .iter()
+        .find_map(|toolkit| Some((toolkit.version?, toolkit.dir_with(header, context.disk)?)));
+    other.map_or(String::new(), |(version, dir)| {
+        format!("; the one in {} is from CUDA {version}", dir.display())
+    })
+}

@@ -1,0 +1,11 @@
+//! Headers that are missing, stale, or not meant for the device.
+
+pub mod cccl_header_renamed;
+pub mod header_mismatch;
+pub mod host_header;
+pub mod missing_header;
+pub mod nv_target;
+pub mod shadowed_header;
+pub mod standard_header;
+pub mod system_header;
+pub mod umbrella_header;

@@ -1,0 +1,58 @@
+use crate::{
+    cuda::compile_log::CompileLog,
+    model::{
+        edit::{Edit, Folder, PathPosition},
+        overlay::Overlay,
+    },
+    rules::{
+        context::Context,
+        proposal::Proposal,
+        rule::{EITHER_TOOL, Rule},
+    },
+    strings::matching::fits,
+    toolkit::packages::RUNTIME,
+};
+
+pub static RULE: Rule = Rule {
+    name: "nv-target",
+    summary: "Newer fp16 or bf16 headers need macros that NVRTC 11 lacks",
+    explanation: "From CUDA 12 these headers choose their code with `NV_IF_ELSE_TARGET`, which NVRTC 12 has built in. NVRTC 11 \
+        answers with a hundred errors, starting with `\"NV_IS_DEVICE\" is undefined`.",
+    repair: Some(
+        "Where the matching headers are not at hand, or the newer ones come from memory, a small definition of the \
+        macros is included first.",
+    ),
+    tools: EITHER_TOOL,
+    after,
+    ..Rule::BASE
+};
+
+const HEADER: &str = "cuguard/nv_target.h";
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    if !log
+        .undeclared()
+        .any(|name| fits("NV_IS_DEVICE NV_IF_TARGET NV_IF_ELSE_TARGET NV_PROVIDES_SM_*", name))
+    {
+        return vec![];
+    }
+    let compiler = context.compiler;
+    let headers =
+        context.headers_in_use().map(|headers| headers.version).filter(|version| version.major >= 12);
+    let release = headers.map_or("12 or later".into(), |version| version.to_string());
+    let proposal = RULE.propose(
+        format!(
+            "headers from CUDA {release} use the NV_IF_TARGET macros, which {} does not define",
+            compiler.name()
+        ),
+        format!(
+            "use the compiler of CUDA {release}, or give this one its own headers: {}",
+            RUNTIME.install_advice(compiler.version)
+        ),
+    );
+    let overlay = Overlay::new([(HEADER, include_str!("../stand_ins/include/nv_target.h"))]);
+    vec![proposal.repair(
+        "defined those macros",
+        vec![Edit::Include(Folder::Overlay(overlay), PathPosition::Last), Edit::PreInclude(HEADER.into())],
+    )]
+}

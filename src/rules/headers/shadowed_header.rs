@@ -1,0 +1,86 @@
+use std::path::Path;
+
+use crate::{
+    cuda::compile_log::CompileLog,
+    model::{
+        edit::{Edit, Folder, PathPosition},
+        overlay::Overlay,
+    },
+    rules::{
+        context::{Context, IncludeDir},
+        proposal::{Evidence, Proposal},
+        rule::Rule,
+    },
+    toolkit::packages::{Package, RUNTIME},
+};
+
+pub static RULE: Rule = Rule {
+    name: "shadowed-header",
+    summary: "A stale copy of a toolkit header hides the right one",
+    explanation: "Some applications ship a few of NVIDIA's headers, often `cuda_fp16.h`, in a folder that states no version. \
+        The copy wins over the toolkit's, and the toolkit's other headers do not fit it.",
+    repair: Some(
+        "Only the stale copies are passed over. The folder's other headers keep their precedence, and so does a \
+        header of the application's own that merely has a toolkit header's name.",
+    ),
+    after,
+    ..Rule::BASE
+};
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    if log.missing_header().is_some() || log.errors.iter().all(|error| error.place.is_none()) {
+        return vec![];
+    }
+    let dirs = context.include_path();
+    let (ahead, from_toolkit) =
+        dirs.split_at(dirs.iter().position(|dir| dir.version.is_some()).unwrap_or(dirs.len()));
+    let proposal = ahead.iter().find_map(|dir| {
+        let copies = nvidia_s_headers_in(context, dir);
+        copies.first()?;
+        let right = from_toolkit
+            .first()
+            .map(|dir| &dir.path)
+            .or_else(|| context.matching_toolkits().next().map(|toolkit| &toolkit.dirs[0]))?;
+        let passed_over = |name: &String| {
+            ahead
+                .iter()
+                .take_while(|earlier| earlier.path != dir.path)
+                .any(|earlier| context.holds(earlier, name))
+        };
+        let differs = |name: &String| {
+            context
+                .disk
+                .text(&right.join(name))
+                .is_some_and(|text| Some(text) != context.disk.text(&dir.path.join(name)))
+        };
+        let stale: Vec<_> = copies.into_iter().filter(|name| !passed_over(name) && differs(name)).collect();
+        (!stale.is_empty()).then(|| proposal(log, dir, &stale, right))
+    });
+    proposal.into_iter().collect()
+}
+
+fn nvidia_s_headers_in(context: &Context, dir: &IncludeDir) -> Vec<String> {
+    let is_copy = |name: &String| {
+        Package::of(name).is_some_and(|package| package.is(&RUNTIME))
+            && context.disk.head(&dir.path.join(name)).is_some_and(|head| {
+                head.contains("NVIDIA Corporation") || head.contains("NVIDIA CORPORATION")
+            })
+    };
+    context.disk.list(&dir.path).into_iter().filter(is_copy).collect()
+}
+
+fn proposal(log: &CompileLog, dir: &IncludeDir, stale: &[String], right: &Path) -> Proposal {
+    let forwards =
+        stale.iter().map(|name| (name.clone(), format!("#include \"{}\"\n", right.join(name).display())));
+    let (names, folder) = (stale.join(", "), dir.path.display());
+    let in_toolkit = log.errors.iter().filter_map(|error| error.file()).any(Package::owns_file);
+    RULE.propose(
+        format!("{folder} holds copies of {names} that differ from the toolkit's, and hide them"),
+        format!("update or remove the copies in {folder}"),
+    )
+    .evidence(if in_toolkit { Evidence::Likely } else { Evidence::Hunch })
+    .repair(
+        format!("used instead: those in {}", right.display()),
+        vec![Edit::Include(Folder::Overlay(Overlay::new(forwards)), PathPosition::Before(dir.entries.start))],
+    )
+}

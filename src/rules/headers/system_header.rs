@@ -1,0 +1,57 @@
+use std::path::Path;
+
+use crate::{
+    cuda::compile_log::CompileLog,
+    model::edit::PathPosition,
+    rules::{
+        context::{Context, IncludeDir},
+        headers::standard_header,
+        proposal::{Evidence, Proposal},
+        rule::Rule,
+    },
+    strings::matching::fits,
+    toolkit::packages::Package,
+};
+
+pub static RULE: Rule = Rule {
+    name: "system-header",
+    summary: "NVRTC was pointed at the host's C or C++ library",
+    explanation: "With `/usr/include` on the path, `<stdint.h>` is found, but it needs the host compiler's own headers and \
+        macros. The failure only moves, to a header like `gnu/stubs-32.h`.",
+    repair: Some(
+        "The stand-ins of `standard-header` go ahead of the host's folders, which stay on the path.",
+    ),
+    after,
+    ..Rule::BASE
+};
+
+const MARKERS: [&str; 5] =
+    ["features.h", "bits/wordsize.h", "bits/stl_algo.h", "bits/c++config.h", "stdarg.h"];
+const TELLTALES: &str = "gnu/stubs*.h bits/*.h sys/cdefs.h";
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let is_the_host_s = |dir: &&IncludeDir| MARKERS.iter().any(|marker| context.holds(dir, marker));
+    let dirs: Vec<_> = context.include_path().iter().filter(is_the_host_s).collect();
+    // Debian keeps the toolkit in the same folder.
+    let first_file =
+        log.errors.first().and_then(|error| error.file()).filter(|file| !Package::owns_file(file));
+    let real_file =
+        first_file.filter(|_| !dirs.is_empty()).and_then(|file| context.disk.real_path(Path::new(file)));
+    let failed_there = real_file.is_some_and(|file| dirs.iter().any(|dir| file.starts_with(&dir.path)));
+    let telltale = log.missing_header().is_some_and(|header| fits(TELLTALES, header));
+    if !failed_there && !telltale {
+        return vec![];
+    }
+    let folder = dirs.first().map_or("/usr/include".into(), |dir| dir.path.to_string_lossy());
+    let proposal = RULE.propose(
+        format!("the host's headers in {folder} are on the include path, and NVRTC cannot compile them"),
+        "take the host's folders off the path, and include libcu++'s headers, such as <cuda/std/cstdint>",
+    );
+    let proposal = proposal.evidence(if telltale { Evidence::Certain } else { Evidence::Likely });
+    match dirs.first() {
+        Some(dir) => {
+            standard_header::with_stand_ins(context, proposal, true, PathPosition::Before(dir.entries.start))
+        }
+        None => vec![proposal],
+    }
+}

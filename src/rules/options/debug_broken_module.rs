@@ -1,0 +1,57 @@
+use crate::{
+    cuda::{compile_log::CompileLog, options::DEBUG, version::Version},
+    model::edit::{Edit, Folder, PathPosition},
+    rules::{
+        context::Context,
+        proposal::Proposal,
+        rule::{EITHER_TOOL, Rule},
+    },
+    toolkit::{CCCL_MARKER, version::of_cccl},
+};
+
+pub static RULE: Rule = Rule {
+    name: "debug-broken-module",
+    summary: "`Broken module found` under `-G`",
+    explanation: "NVRTC 12.4 to 12.6 cannot compile the atomics of CCCL 2.5 (CUDA 12.6) and later for debugging. The details go \
+        to stderr, not to the log.",
+    repair: Some(
+        "The CCCL of CUDA 12.4 or 12.5 is used where one is at hand, which keeps the debug info. Otherwise `-dopt=on` is \
+        added, which loses most of it, and the finding says so.",
+    ),
+    tools: EITHER_TOOL,
+    after,
+    ..Rule::BASE
+};
+
+const SOUND_CCCL: std::ops::RangeInclusive<Version> = Version::new(2, 3)..=Version::new(2, 4);
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let options = &context.request.options;
+    // A pasted log shows no options.
+    if log.saying("Broken module found").is_none() || !(options.has(DEBUG) || context.compiler.path.is_none())
+    {
+        return vec![];
+    }
+    let message = format!("{} makes a broken module of CCCL's atomics under -G", context.compiler.name());
+    let advice = "use the compiler of CUDA 12.8 or later, or the CCCL of CUDA 12.4 or 12.5, which CUGUARD_TOOLKITS can name";
+    let in_use = context.on_path(CCCL_MARKER);
+    let mut sound =
+        context.toolkits().iter().filter_map(|toolkit| toolkit.dir_with(CCCL_MARKER, context.disk));
+    let sound =
+        sound.find(|dir| of_cccl(dir, context.disk).is_some_and(|version| SOUND_CCCL.contains(&version)));
+    let swap = in_use.zip(sound).map(|(in_use, sound)| {
+        let mut edits =
+            vec![Edit::Include(Folder::Existing(sound.clone()), PathPosition::Before(in_use.entries.start))];
+        // Left on the path, it would supply the headers that the older CCCL lacks.
+        if in_use.version.is_none() {
+            edits.push(Edit::Replace(in_use.entries.clone(), None));
+        }
+        RULE.propose(&message, advice)
+            .repair(format!("used instead, with all debug info kept: {}", sound.display()), edits)
+    });
+    let optimized =
+        RULE.propose(format!("{message}; -dopt=on avoids that, but most debug info is lost"), advice);
+    let optimized =
+        optimized.repair("added -dopt=on, so most debug info is lost", vec![Edit::Append("-dopt=on".into())]);
+    swap.into_iter().chain([optimized]).collect()
+}

@@ -1,0 +1,7 @@
+//! Options that the compiler refuses, or that do not suit the headers.
+
+pub mod debug_broken_module;
+pub mod dialect_too_old;
+pub mod numeric_option;
+pub mod nvcc_option;
+pub mod repeated_option;

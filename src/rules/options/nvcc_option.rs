@@ -1,0 +1,73 @@
+use crate::{
+    cuda::{
+        compile_log::CompileLog,
+        options::{Opt, Options, Origin},
+    },
+    model::edit::Edit,
+    rules::{context::Context, proposal::Proposal, rule::Rule},
+    strings::matching::fits,
+};
+
+pub static RULE: Rule = Rule {
+    name: "nvcc-option",
+    summary: "A flag that only nvcc knows",
+    explanation: "Code that is built both ways often passes nvcc's flags to NVRTC, which rejects them.",
+    repair: Some(
+        "Flags that cannot change device code are dropped: those for the host compiler, the linker and nvcc's own \
+        work, and `--expt-relaxed-constexpr` and `--extended-lambda`, which only permit more. Any other gets its NVRTC spelling as advice.",
+    ),
+    after,
+    ..Rule::BASE
+};
+
+const HARMLESS: &str = "expt-relaxed-constexpr expt-extended-lambda extended-lambda compiler-bindir linker-options \
+    allow-unsupported-compiler forward-unknown-to-host-* Wno-deprecated-* cudart threads debug compile shared optimize";
+/// For nvcc, `-O` sets the level of host code alone.
+const HARMLESS_FOR_THE_HOST: &str = "-O0 -O1 -O2 -O3 -Os -m64 -g -fPIC -fpic -fPIE -pthread -Wall -Wextra -Wno-* -fvisibility=* -L* -lcud* -lcublas* -lm";
+const SPELLINGS: [(&str, &str); 4] = [
+    ("generate-code gpu-code", "name one target with --gpu-architecture, and compile once for each"),
+    ("system-include", "pass the folder with -I"),
+    (
+        "compiler-options",
+        "NVRTC runs no host compiler: remove the flag, and pass any macro or include path to NVRTC itself",
+    ),
+    ("*", "remove it, or use the flag of the same meaning in NVRTC's list of options"),
+];
+
+fn is_harmless(option: &Opt) -> bool {
+    match (option.origin, option.name) {
+        (Origin::Nvcc, "compiler-options") => option
+            .value
+            .split([',', ' ', '"'])
+            .all(|flag| flag.is_empty() || fits(HARMLESS_FOR_THE_HOST, flag)),
+        (Origin::Nvcc, "x") => option.value == "cu",
+        (Origin::Nvcc, "machine") => option.value == "64",
+        (Origin::Nvcc, name) => fits(HARMLESS, name),
+        (Origin::Unknown, entry) => fits(HARMLESS_FOR_THE_HOST, entry),
+        _ => false,
+    }
+}
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let Some(flag) = log.unrecognized_option() else { return vec![] };
+    let (options, alone) = (&context.request.options, Options::from_iter([flag]));
+    let given = options.iter().find(|option| options.0[option.entries.start].trim() == flag);
+    let Some(rejected) = given.or(alone.iter().next()) else { return vec![] };
+    let message =
+        |flags: &str| format!("{} does not know {flags}, which only nvcc takes", context.compiler.name());
+    if !is_harmless(&rejected) {
+        let advice =
+            SPELLINGS.iter().find(|(names, _)| rejected.origin == Origin::Nvcc && fits(names, rejected.name));
+        return advice.map(|(_, advice)| RULE.propose(message(flag), *advice)).into_iter().collect();
+    }
+    let (names, edits): (Vec<_>, Vec<_>) = options
+        .iter()
+        .filter(is_harmless)
+        .map(|option| (options.spelling(&option), Edit::Replace(option.entries, None)))
+        .unzip();
+    let names = if names.is_empty() { flag.into() } else { names.join(", ") };
+    vec![
+        RULE.propose(message(&names), format!("remove {names} from the options for NVRTC"))
+            .repair(format!("dropped {names}"), edits),
+    ]
+}

@@ -1,0 +1,29 @@
+use crate::{
+    cuda::compile_log::CompileLog,
+    rules::{context::Context, proposal::Proposal, rule::Rule},
+};
+
+pub static RULE: Rule = Rule {
+    name: "repeated-option",
+    summary: "An option is given twice",
+    explanation: "Older NVRTC refuses a second `-arch`, `-std` and the like. Often a framework adds its own to the user's. \
+        Which one was meant is not for the guard to guess.",
+    after,
+    ..Rule::BASE
+};
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let Some(error) = log.saying("defined more than once").filter(|error| error.message.starts_with('-'))
+    else {
+        return vec![];
+    };
+    let flag = error.message.split([' ', '(']).next().unwrap_or_default();
+    let options = &context.request.options;
+    let given: Vec<_> =
+        options.all(flag.trim_start_matches('-')).map(|option| options.spelling(&option)).collect();
+    let shown = if given.is_empty() { String::new() } else { format!(": {}", given.join(", ")) };
+    let advice = format!(
+        "pass {flag} once; if the framework adds its own, remove yours and use the framework's setting"
+    );
+    vec![RULE.propose(format!("{flag} is given more than once{shown}"), advice)]
+}

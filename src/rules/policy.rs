@@ -1,0 +1,70 @@
+//! The settings together with the rules that they put in force.
+
+use std::{ffi::OsString, path::Path};
+
+use super::BUILT_IN;
+use crate::{
+    model::{compiler::Tool, request::ThreadState},
+    rules::rule::Rule,
+    settings::{Mode, Settings, same_word},
+};
+
+pub struct Policy {
+    pub settings: Settings,
+    /// In the order in which their repairs are tried, with those that are turned off.
+    pub rules: Vec<&'static Rule>,
+    active: Vec<&'static Rule>,
+}
+
+impl std::ops::Deref for Policy {
+    type Target = Settings;
+
+    fn deref(&self) -> &Settings {
+        &self.settings
+    }
+}
+
+impl Policy {
+    /// As [`Settings::read`], and it also complains of names that are no rule's.
+    pub fn read(variables: impl IntoIterator<Item = (OsString, OsString)>, start: &Path) -> Self {
+        let mut settings = Settings::read(variables, start);
+        let rules = BUILT_IN.to_vec();
+        let unknown =
+            settings.disabled.iter().filter(|word| !rules.iter().any(|rule| same_word(rule.name, word)));
+        settings.complaints.extend(unknown.map(|word| {
+            format!("CUGUARD_DISABLE names {word}, which is no rule; `cuguard rules` lists them")
+        }));
+        let active = rules
+            .iter()
+            .copied()
+            .filter(|rule| !settings.disabled.iter().any(|word| same_word(rule.name, word)))
+            .collect();
+        Self { settings, rules, active }
+    }
+
+    pub fn named(&self, name: &str) -> Option<&'static Rule> {
+        self.rules.iter().copied().find(|rule| same_word(rule.name, name))
+    }
+
+    pub fn active(&self, tool: Tool) -> impl Iterator<Item = &'static Rule> {
+        self.active.iter().copied().filter(move |rule| rule.tools.contains(&tool))
+    }
+
+    /// What is set on the calling thread for each compile.
+    pub fn thread_state(&self) -> ThreadState {
+        let rules = self.active.iter().filter(|_| matches!(self.mode, Mode::Repair | Mode::Strict));
+        rules.fold(ThreadState::UNTOUCHED, |state, rule| state.and(rule.thread))
+    }
+
+    /// All about the rules that can change what a compile gets, for the cache's key.
+    pub fn identity(&self) -> Vec<&'static str> {
+        self.active.iter().map(|rule| rule.name).collect()
+    }
+}
+
+#[test]
+fn rule_names_are_read_as_people_type_them() {
+    let policy = Policy::read([("CUGUARD_DISABLE".into(), "Header_Mismatch, nope".into())], "/".as_ref());
+    assert!(matches!(&policy.complaints[..], [only] if only.contains("names nope")));
+    assert_eq!(policy.active(Tool::Nvrtc).count(), BUILT_IN.len() - 1);
+}

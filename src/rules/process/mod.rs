@@ -1,0 +1,8 @@
+//! The state of the calling process: its locales, its floating-point mode and its libraries.
+
+pub mod builtins_missing;
+pub mod grouped_digits;
+pub mod jitify;
+pub mod jitify_guards;
+pub mod locale;
+pub mod lto_too_new;

@@ -1,0 +1,49 @@
+//! What a rule is.
+
+use crate::{
+    cuda::{compile_log::CompileLog, image::Refusal},
+    model::{compiler::Tool, request::ThreadState},
+    rules::{context::Context, proposal::Proposal},
+};
+
+pub struct Rule {
+    /// Public: it appears in journals and in `CUGUARD_DISABLE`.
+    pub name: &'static str,
+    pub summary: &'static str,
+    /// The fault and its cause, for the reference.
+    pub explanation: &'static str,
+    /// What the guard does about it, where it does more than explain.
+    pub repair: Option<&'static str>,
+    pub tools: &'static [Tool],
+    /// What every compile gets while the rule is on. That hides no failure, so strict mode has it too.
+    pub thread: ThreadState,
+    /// Whether its warning, given before a compile, counts as a cause if the compile then fails.
+    pub warning_explains_failure: bool,
+    /// Asked ahead of every compile, so it must be cheap.
+    pub before: fn(&Context) -> Option<Proposal>,
+    /// Asked after a failure. Several proposals are alternatives, the best first.
+    pub after: fn(&Context, &CompileLog) -> Vec<Proposal>,
+    /// Asked when the driver has refused an image.
+    pub refused: fn(&Refusal) -> Vec<Proposal>,
+}
+
+impl Rule {
+    pub const BASE: Self = Self {
+        name: "",
+        summary: "",
+        explanation: "",
+        repair: None,
+        tools: &[Tool::Nvrtc],
+        thread: ThreadState::UNTOUCHED,
+        warning_explains_failure: true,
+        before: |_| None,
+        refused: |_| vec![],
+        after: |_, _| vec![],
+    };
+
+    pub fn propose(&'static self, message: impl Into<String>, advice: impl Into<String>) -> Proposal {
+        Proposal::new(self, message, advice)
+    }
+}
+
+pub const EITHER_TOOL: &[Tool] = &[Tool::Nvrtc, Tool::Nvcc];

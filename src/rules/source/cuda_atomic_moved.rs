@@ -1,0 +1,52 @@
+use crate::{
+    cuda::compile_log::CompileLog,
+    model::edit::Edit,
+    rules::{
+        context::Context,
+        proposal::{Evidence, Proposal},
+        rule::{EITHER_TOOL, Rule},
+    },
+    strings::matching::{between, fits},
+};
+
+pub static RULE: Rule = Rule {
+    name: "cuda-atomic-moved",
+    summary: "`<cuda/std/atomic>` no longer declares `cuda::atomic`",
+    explanation: "Up to CUDA 12.5 that header also declared `cuda::atomic` and `cuda::atomic_ref`. From 12.6 only `<cuda/atomic>` \
+        does, and the first error is often just `qualified name is not allowed`.",
+    repair: Some("`<cuda/atomic>` is included first."),
+    tools: EITHER_TOOL,
+    after,
+    ..Rule::BASE
+};
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let named = log.errors.iter().any(|error| {
+        between(error.message, "namespace \"cuda\" has no member \"", "\"")
+            .is_some_and(|member| fits("atomic atomic_* memory_order*", member))
+    });
+    let quoted = log.text.contains("cuda::atomic");
+    let symptom = ["qualified name is not allowed", "is not a template"]
+        .iter()
+        .any(|words| log.saying(words).is_some());
+    let unqualified = log.undeclared().any(|name| fits("atomic atomic_ref", name));
+    let evidence = match () {
+        () if named || (quoted && symptom) => Evidence::Likely,
+        () if (quoted || symptom || unqualified)
+            && log.missing_header().is_none()
+            && context.request.program.mentions("atomic") =>
+        {
+            Evidence::Hunch
+        }
+        () => return vec![],
+    };
+    let proposal = RULE.propose(
+        "cuda::atomic is not declared: from CUDA 12.6, <cuda/std/atomic> no longer brings it in",
+        "include <cuda/atomic>",
+    );
+    vec![
+        proposal
+            .evidence(evidence)
+            .repair("included <cuda/atomic>", vec![Edit::PreInclude("cuda/atomic".into())]),
+    ]
+}

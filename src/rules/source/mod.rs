@@ -1,0 +1,6 @@
+//! Code that one release of the toolkit accepts and another does not.
+
+pub mod cuda_atomic_moved;
+pub mod missing_declaration;
+pub mod source_dialect;
+pub mod thrust_const_scan;

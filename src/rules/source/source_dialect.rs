@@ -1,0 +1,72 @@
+use crate::{
+    cuda::compile_log::CompileLog,
+    model::overlay,
+    rules::{
+        context::Context,
+        options::dialect_too_old::{dialect, named_in},
+        proposal::Proposal,
+        rule::{EITHER_TOOL, Rule},
+    },
+    strings::matching::{between, fits},
+    toolkit::packages::Package,
+};
+
+pub static RULE: Rule = Rule {
+    name: "source-dialect",
+    summary: "The source needs a newer C++ dialect",
+    explanation: "The application's own code uses a feature of a later C++ than the one in force; NVRTC 12 and 13 default to \
+        C++17. A dialect can change what valid code means, so the choice is the author's.",
+    tools: EITHER_TOOL,
+    after,
+    ..Rule::BASE
+};
+
+/// An older dialect takes these keywords for names.
+const KEYWORDS: [(&str, u32); 2] =
+    [("concept consteval constinit requires char8_t", 20), ("constexpr static_assert nullptr noexcept", 11)];
+
+/// An older dialect sees only a syntax error in these. They are written without spaces.
+const SYNTAX: [(&str, u32); 8] = [
+    (">requires", 20),
+    (")requires", 20),
+    ("<=>", 20),
+    ("<auto", 17),
+    ("auto[", 17),
+    ("auto&[", 17),
+    ("auto&&[", 17),
+    ("ifconstexpr", 17),
+];
+
+fn by_syntax(source_line: &str) -> Option<u32> {
+    let packed: String = source_line.split_whitespace().take(200).collect();
+    SYNTAX.iter().find(|(syntax, _)| packed.contains(syntax)).map(|(_, dialect)| *dialect)
+}
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let in_own_code = log.errors.iter().filter(|error| {
+        error.file().is_some_and(|file| !Package::owns_file(file) && !overlay::owns_file(file))
+    });
+    let named = in_own_code.filter_map(|error| {
+        let keyword = between(error.message, "identifier \"", "\" is undefined");
+        let by_keyword = KEYWORDS
+            .iter()
+            .find(|(words, _)| keyword.is_some_and(|word| fits(words, word)))
+            .map(|(_, dialect)| *dialect);
+        by_keyword.or(named_in(error.message).filter(|_| !error.message.contains("not allow"))).or_else(
+            || {
+                let is_syntax_error = fits("expected* this* \"auto\"*", error.message);
+                by_syntax(error.next_line).filter(|_| is_syntax_error && dialect(context).is_some())
+            },
+        )
+    });
+    let needed = named.max().filter(|&needed| dialect(context).is_none_or(|current| current < needed));
+    let proposal = needed.map(|needed| {
+        let too_old = needed >= 20 && context.compiler.version.is_some_and(|version| version.major < 12);
+        let also = if too_old { ", with the compiler of CUDA 12.0 or later" } else { "" };
+        RULE.propose(
+            format!("the source uses C++{needed}, and the compile is in an older dialect"),
+            format!("pass --std=c++{needed}{also}"),
+        )
+    });
+    proposal.into_iter().collect()
+}

@@ -1,0 +1,75 @@
+use std::path::Path;
+
+use crate::{
+    cuda::compile_log::CompileLog,
+    model::{
+        edit::{Edit, Folder, PathPosition},
+        overlay::{self, Overlay},
+    },
+    rules::{
+        context::Context,
+        proposal::Proposal,
+        rule::{EITHER_TOOL, Rule},
+    },
+};
+
+pub static RULE: Rule = Rule {
+    name: "thrust-const-scan",
+    summary: "Thrust's `transform_inclusive_scan` keeps a `const`",
+    explanation: "In CUDA 11.4 to 12.1, a functor that returns a const reference, as `thrust::identity` does, ends in \
+        `const variable \"items\" requires an initializer` in `agent_scan.cuh`. Only nvcc meets it.",
+    repair: Some(
+        "`cuguard wrap` compiles with an overlay copy of the toolkit's `transform_scan.h` that also strips `const`.",
+    ),
+    tools: EITHER_TOOL,
+    after,
+    ..Rule::BASE
+};
+
+const HEADER: &str = "thrust/system/cuda/detail/transform_scan.h";
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let symptom = log
+        .errors
+        .iter()
+        .find(|error| error.message.contains("const variable \"items\" requires an initializer"));
+    let Some(agent) = symptom.and_then(|error| error.file()).filter(|file| file.ends_with("agent_scan.cuh"))
+    else {
+        return vec![];
+    };
+    let proposal = RULE.propose(
+        "this Thrust's transform_inclusive_scan keeps the const of the functor's result, as with thrust::identity",
+        "use CUDA 12.2 or later, or a functor that returns by value, or thrust::inclusive_scan where the functor is the identity",
+    );
+    // The log's own trail names the Thrust in use, which need not lie beside CUB.
+    let named = log.text.split('"').find(|part| part.ends_with(HEADER)).map(Path::new).map(Path::to_owned);
+    let beside = Path::new(agent).ancestors().map(|root| root.join(HEADER));
+    let on_path = context.on_path(HEADER).map(|dir| dir.path.join(HEADER));
+    let original = named
+        .into_iter()
+        .chain(on_path)
+        .chain(beside)
+        .find_map(|path| Some((context.disk.text(&path)?, path)));
+    let Some((text, path)) = original else { return vec![proposal] };
+    let overlay =
+        Overlay::new([(HEADER, format!("{}{}", overlay::mended_copy_of(&path), strip_const(&text)))]);
+    vec![proposal.repair(
+        "used a copy of transform_scan.h that strips the const",
+        vec![Edit::Include(Folder::Overlay(overlay), PathPosition::First)],
+    )]
+}
+
+/// For the value types of a scan, `decay` is `remove_reference` and `remove_const` in one.
+fn strip_const(header: &str) -> String {
+    let mended = header.lines().map(|line| match line.trim_start().starts_with("using") {
+        true if line.contains("remove_reference<") => line.replace("std::remove_reference<", "std::decay<"),
+        true if line.contains("using result_type") => line
+            .split_once('=')
+            .and_then(|(name, rest)| {
+                Some(format!("{name}= typename std::decay<{}>::type;", rest.trim().strip_suffix(';')?))
+            })
+            .unwrap_or(line.into()),
+        _ => line.into(),
+    });
+    mended.map(|line| line + "\n").collect()
+}

@@ -1,0 +1,37 @@
+use crate::{
+    cuda::{compile_log::CompileLog, target::last_supported_by},
+    rules::{
+        context::Context,
+        proposal::Proposal,
+        rule::{EITHER_TOOL, Rule},
+        target::arch_too_new::rejected,
+    },
+    toolkit::packages::NVRTC,
+};
+
+pub static RULE: Rule = Rule {
+    name: "arch-too-old",
+    summary: "The GPU is older than the compiler supports",
+    explanation: "CUDA 12 dropped Kepler, and CUDA 13 dropped Maxwell, Pascal and Volta. Code for a newer target cannot run on \
+        those GPUs, so only an older compiler helps.",
+    tools: EITHER_TOOL,
+    after,
+    ..Rule::BASE
+};
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let proposal = rejected(context, log).and_then(|(text, asked)| {
+        let last = last_supported_by(asked.capability)?;
+        let oldest = context.compiler.archs.iter().min();
+        if oldest.is_some_and(|&oldest| oldest <= asked.capability) {
+            return None;
+        }
+        let floor = oldest.map_or(String::new(), |oldest| format!(": it has nothing below sm_{oldest}"));
+        let command = if last.major > 10 { format!(": {}", NVRTC.pip_command(last)) } else { String::new() };
+        Some(RULE.propose(
+            format!("{} no longer supports {text}{floor}", context.compiler.name_and_path()),
+            format!("use CUDA {last} or earlier, and the framework's build for it{command}"),
+        ))
+    });
+    proposal.into_iter().collect()
+}

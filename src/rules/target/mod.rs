@@ -1,0 +1,4 @@
+//! A GPU that the compiler does not know.
+
+pub mod arch_too_new;
+pub mod arch_too_old;

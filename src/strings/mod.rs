@@ -1,0 +1,5 @@
+//! Text, with no knowledge of CUDA.
+
+pub mod bytes_as_json;
+pub mod escape;
+pub mod matching;
