@@ -1,6 +1,7 @@
 """The cases in tests/cases: real failures as data. tests/cases/README.md describes the keys."""
 
 import re
+import shutil
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,10 @@ class Case:
         self.sandbox, self.toolkit = sandbox, toolkit
         for where, origins in self.keys.get("layout", {}).items():
             sandbox.place(where, *(Path(self.expand(origin)) for origin in origins))
+        for where, origin in self.keys.get("renamed", {}).items():
+            shutil.copy(self.expand(origin), sandbox.place(str(Path(where).parent)) / Path(where).name)
+        for where, text in self.keys.get("files", {}).items():
+            sandbox.write(where, text)
 
     def expand(self, text: str) -> str:
         text = text.replace("{case}", str(self.sandbox.folder))
@@ -31,7 +36,7 @@ class Case:
             keys["source"],
             [self.expand(option) for option in keys["options"]],
             {"headers": keys.get("headers")},
-            process={name: keys[name] for name in ("locale", "load_builtins") if name in keys},
+            process={name: keys[name] for name in ("locale", "float_mode", "load_builtins") if name in keys},
             guarded=guarded,
             env={"LOCPATH": locales(), **variables, **(env or {})},
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 OUTPUTS = ("PTX", "CUBIN", "LTOIR", "NVVM", "OptiXIR")
+FLOAT_MODES = {"default": 0, "flush": 0x8040, "upward": 0x4000, "downward": 0x2000, "toward-zero": 0x6000}
 
 
 def c_strings(texts: list[str]) -> Any:
@@ -53,8 +54,19 @@ def load(library: str | Path, with_builtins: bool = True) -> ctypes.CDLL:
     return ctypes.CDLL(str(library))
 
 
-def locale_now() -> list[str]:
-    return [locale.nl_langinfo(locale.CODESET), locale.nl_langinfo(locale.RADIXCHAR), locale.setlocale(locale.LC_ALL)]
+def float_mode(add: int = 0) -> int:
+    """Sets these bits of x86-64's MXCSR, and returns its control part."""
+    libm, state = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+    libm.fegetenv(state)
+    if add:
+        state[7] |= add
+        libm.fesetenv(state)
+    return int(state[7]) & ~0x3F
+
+
+def thread_state() -> list[str | int]:
+    thread = [locale.nl_langinfo(locale.CODESET), locale.nl_langinfo(locale.RADIXCHAR)]
+    return [*thread, locale.setlocale(locale.LC_ALL), float_mode()]
 
 
 def run(nvrtc: ctypes.CDLL, step: dict[str, Any]) -> dict[str, Any]:
@@ -62,7 +74,7 @@ def run(nvrtc: ctypes.CDLL, step: dict[str, Any]) -> dict[str, Any]:
     names = step.get("names", [])
     for expression in names:
         program.add_name(expression)
-    before = locale_now()
+    before = thread_state()
     result = program.compile(step.get("options", []))
     if "then_options" in step:
         result = program.compile(step["then_options"])
@@ -72,7 +84,7 @@ def run(nvrtc: ctypes.CDLL, step: dict[str, Any]) -> dict[str, Any]:
         "images": {kind: program.read(kind).decode("latin-1") for kind in OUTPUTS if result == 0},
         "lowered": [program.lowered(expression) for expression in [*names, "never_added"] if result == 0],
         "late_name": program.add_name("late"),
-        "locale_kept": locale_now() == before,
+        "state_kept": thread_state() == before,
     }
     program.destroy()
     return seen
@@ -82,6 +94,7 @@ def main() -> None:
     job = json.load(sys.stdin)
     nvrtc = load(job["library"], job.get("load_builtins", True))
     locale.setlocale(locale.LC_ALL, job.get("locale", "C"))
+    float_mode(FLOAT_MODES[job.get("float_mode", "default")])
     json.dump([run(nvrtc, step) for step in job["steps"]], sys.stdout)
 
 

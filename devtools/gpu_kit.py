@@ -24,7 +24,7 @@ def main() -> None:
     for file in FILES:
         with tempfile.TemporaryDirectory() as scratch:
             case = Case(file, Sandbox(Path(scratch)), toolkit)
-            if case.keys["expect"] in ("repair", "correct"):
+            if case.keys["expect"] in ("repair", "correct") and "fixed" in case.keys:
                 save(case.compile(guarded=True), f"{file.stem}.guarded")
                 save(case.compile(guarded=False, fix=case.keys["fixed"][0]), f"{file.stem}.fixed")
     with tempfile.TemporaryDirectory() as scratch:

@@ -85,3 +85,9 @@ def conda(name: str, packages: list[str]) -> Path:
 def nvcc() -> Path:
     """nvcc 12.0, whose Thrust has the const scan defect."""
     return conda("nvcc-12.0", ["cuda-nvcc-impl=12.0.76", "cuda-version=12.0"]) / "bin/nvcc"
+
+
+def clients() -> Path:
+    """A folder for PYTHONPATH with real clients of NVRTC."""
+    pinned = "cupy-cuda13x==14.2.0 cuda-core==1.0.1 cuda-bindings==13.0.3 cuda-pathfinder==1.5.4 numpy==2.2.6"
+    return wheels("clients", pinned.split())

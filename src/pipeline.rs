@@ -10,6 +10,7 @@ use crate::{
         request::Request,
     },
     repair::{
+        cubin,
         preflight::{Preflight, outcome_of},
         retry_loop,
     },
@@ -28,6 +29,8 @@ pub struct CallResult {
     pub log: Option<Vec<u8>>,
     /// From the cache. NVRTC has then compiled nothing.
     pub served: Option<Outputs>,
+    /// What the cubin calls give, or why they fail, where NVRTC made no cubin.
+    pub cubin: Option<Result<Vec<u8>, String>>,
     pub cache: Option<CacheUse>,
     pub capture: Option<String>,
     pub warnings: Vec<String>,
@@ -48,7 +51,7 @@ pub fn compile<N: LoadedNvrtc>(request: &Request, nvrtc: &mut N, surroundings: &
         None => (work(nvrtc), None, None),
     };
     let name_expressions = preflight.request.name_expressions.clone();
-    let outcome = preflight.conclude(attempts, settings);
+    let mut outcome = preflight.conclude(attempts, settings);
 
     let wanted = settings.capture == Some(CaptureMode::All)
         || (outcome.status != Status::Ok && !outcome.attempts.deliberate);
@@ -62,8 +65,9 @@ pub fn compile<N: LoadedNvrtc>(request: &Request, nvrtc: &mut N, surroundings: &
                         .into(),
                 );
             }
-            let saved = Capture::new(request, surroundings.compiler, &outcome, &opened)
-                .save(journal, settings.journal_size);
+            let saved =
+                Capture::new(request, surroundings.compiler, &outcome, &opened, settings.journal_size)
+                    .and_then(|capture| capture.save(journal, settings.journal_size));
             saved
                 .map_err(|error| {
                     warnings.push(format!("a capture was not saved in {}: {error}", journal.display()))
@@ -71,8 +75,19 @@ pub fn compile<N: LoadedNvrtc>(request: &Request, nvrtc: &mut N, surroundings: &
                 .ok()
         });
     let served = served.map(|served| served.outputs);
-    let log = failure_log(request, &outcome, surroundings).or_else(|| Some(served.as_ref()?.log.clone()));
-    CallResult { outcome, name_expressions, log, served, cache, capture, warnings }
+    let mut log = failure_log(request, &outcome, surroundings).or_else(|| Some(served.as_ref()?.log.clone()));
+    let cubin = outcome.attempts.assembly.as_ref().map(|assembly| {
+        let ptx = served
+            .as_ref()
+            .and_then(|served| served.images.get("nvrtcGetPTX").cloned())
+            .unwrap_or_else(|| nvrtc.ptx());
+        cubin::for_caller(nvrtc, ptx, assembly, &mut outcome.findings)
+    });
+    if let Some(Err(reason)) = &cubin {
+        let last = outcome.attempts.retries.last().map(|retry| retry.attempt.log.clone());
+        log = Some([log.or(last).unwrap_or_default(), format!("cuguard: {reason}\n").into()].concat());
+    }
+    CallResult { outcome, name_expressions, log, served, cubin, cache, capture, warnings }
 }
 
 /// The first attempt's own words, and then the diagnosis.
@@ -102,6 +117,7 @@ pub fn forwarded(first: Attempt, policy: &Policy, surroundings: Option<&Surround
         name_expressions: vec![],
         log: None,
         served: None,
+        cubin: None,
         cache: None,
         capture: None,
         warnings: vec![],

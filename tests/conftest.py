@@ -18,6 +18,14 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU: scripts/test-gpu")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--all") and item.path.parent.name != "gpu":
+        report.outcome, report.longrepr = "failed", f"--all skips nothing, but this cannot run: {report.longrepr[2]}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def toolkit(pytestconfig):
     def fetch(version):
@@ -63,3 +71,15 @@ def alone(box, toolkit):
 @pytest.fixture
 def cuguard(box):
     return lambda *arguments, **options: box.run(store.COMMAND, *arguments, guarded=False, **options)
+
+
+@pytest.fixture
+def compile_with(box, toolkit):
+    def run(version, source, options, **env):
+        expanded = [
+            flag for option in options for flag in (toolkit(option[1:-1]).flags if option[0] == "{" else [option])
+        ]
+        process, env = {"locale": "de_DE.UTF-8"}, {"LOCPATH": store.locales(), **env}
+        return box.compile(toolkit(version).nvrtc, source, expanded, process=process, env=env)
+
+    return run

@@ -1,7 +1,6 @@
 """The code builds for aarch64 with the oldest supported Rust, and guards a real NVRTC there, under qemu."""
 
 import os
-import platform
 import subprocess
 
 import pytest
@@ -15,7 +14,6 @@ WHEELS = ["nvidia-cuda-nvrtc-cu12==12.6.68", "nvidia-cuda-runtime-cu12==12.6.68"
 
 
 @pytest.mark.full
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the other tests run on aarch64 itself")
 def test_a_repair_on_aarch64(box):
     rust = conda("rust-1.88", ["rust=1.88.0", f"rust-std-{TARGET}=1.88.0"]) / "bin"
     linkers = {
@@ -27,10 +25,10 @@ def test_a_repair_on_aarch64(box):
     kit = wheels("toolkit-aarch64", ["--platform=manylinux2014_aarch64", "--only-binary=:all:", *WHEELS])
     nvrtc = next(kit.glob("nvidia/*/lib/libnvrtc.so.*"))
 
-    def run(source, *arguments, flags=(), guarded=True):
+    def run(source, *arguments, flags=(), guarded=True, cache="cache"):
         subprocess.run([COMPILER, SOURCES / source, "-o", box.folder / "client", *flags], check=True)
         preload = ["-E", f"LD_PRELOAD={BUILD}/cross/{TARGET}/debug/libcuguard.so"] if guarded else []
-        env = {"CUGUARD_JOURNAL": box.journal, "CUGUARD_CACHE": "cache", "LD_LIBRARY_PATH": nvrtc.parent}
+        env = {"CUGUARD_JOURNAL": box.journal, "CUGUARD_CACHE": cache, "LD_LIBRARY_PATH": nvrtc.parent}
         return box.run(
             "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", *preload, "client", *arguments, guarded=False, env=env
         )
@@ -39,3 +37,5 @@ def test_a_repair_on_aarch64(box):
     assert linked.stdout == "0 0\ndladdr is truthful\n" and linked.records[0]["caller"].endswith("client")
     assert [record["cache"]["state"] for record in linked.records] == ["miss", "hit"]
     assert [run("dynamic.c", "by_dlsym", nvrtc, guarded=on).stdout for on in (False, True)] == ["6\n", "0\n"]
+    floats = [run("floats.c", nvrtc, flags=["-lm"], guarded=on, cache=None).stdout for on in (False, True)]
+    assert floats == ["differs kept\n" * 2, "same kept\n" * 2]

@@ -4,9 +4,11 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from kernels import ARCH, BF16, FP16, PLAIN, TYPO, kernel
@@ -286,13 +288,24 @@ def test_sixteen_cold_processes_compile_each_kernel_once(box, toolkit):
     assert (states.count("miss"), states.count("hit")) == (20, 300)
 
 
+def holds(process, file):
+    return str(file) in subprocess.run(["ls", "-l", f"/proc/{process.pid}/fd"], capture_output=True, text=True).stdout
+
+
 def test_a_killed_holder_hangs_nobody(box, toolkit):
     slow = kernel("\n".join(f"out[{n}] = sinf(out[{n + 1}]);" for n in range(300)))
     holder = start(box, toolkit, [slow])
     while not list(box.folder.glob("cache/*/locks/*")):
         assert holder.poll() is None
         time.sleep(0.002)
+    (lock,) = box.folder.glob("cache/*/locks/*")
+    while f" {holder.pid} " not in Path("/proc/locks").read_text():
+        time.sleep(0.001)
+    holder.send_signal(signal.SIGSTOP)
     waiter = start(box, toolkit, [slow])
+    while not (holds(waiter, lock) and "nanosleep" in Path(f"/proc/{waiter.pid}/wchan").read_text()):
+        assert waiter.poll() is None, "it did not wait for the holder"
+        time.sleep(0.002)
     holder.kill()
     holder.communicate()
     assert json.loads(waiter.communicate(timeout=50)[0])[0]["result"] == 0

@@ -1,5 +1,7 @@
 """Each file in cases/, against real NVRTC."""
 
+import re
+
 import pytest
 
 from devtools.cases import FILES, Case
@@ -17,12 +19,14 @@ def test_case(case):
     record = guarded.record
 
     assert keys.get("fails_with", "") in bare.log and bool(bare.result) == ("fails_with" in keys)
-    assert guarded.steps[0]["locale_kept"]
+    assert guarded.steps[0]["state_kept"]
     assert all(word in guarded.said for word in keys.get("mentions", []))
     assert keys.get("early") or keys["expect"] == "correct" or record["log"] == bare.log
     if keys["expect"] in ("repair", "correct"):
         assert guarded.result == 0, guarded.log
         assert keys.get("any_code") or guarded.code in [fix.code for fix in fixes]
+    assert not any(word in guarded.said for word in keys.get("never_says", []))
+    assert guarded.result != 0 or re.search(keys.get("code", ""), guarded.image("PTX").decode())
     match keys["expect"]:
         case "repair":
             assert record["outcome"] == "repaired" and "cuguard: repaired k.cu" in guarded.stderr
@@ -31,6 +35,8 @@ def test_case(case):
         case "diagnose":
             assert (guarded.result, record["outcome"]) == (bare.result, "failed")
             assert guarded.log.startswith(bare.log) and bare.log.strip() in guarded.stderr
+        case "faithful":
+            assert guarded.result != 0 or "code" in keys
         case "untouched":
             assert (guarded.steps, guarded.stderr) == (bare.steps, bare.stderr)
         case other:

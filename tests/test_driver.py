@@ -113,3 +113,40 @@ def test_the_loaded_driver_s_version_is_recorded(box, driver, toolkit):
 def test_lto_for_an_older_linker_warns(version, options, rules, box, toolkit):
     linker = next(wheels("nvjitlink-12.4", ["nvidia-nvjitlink-cu12==12.4.127"]).glob("nvidia/*/lib/libnvJitLink.so*"))
     assert box.python(COMPILE_BESIDE, linker, toolkit(version).nvrtc, *options).rules == rules
+
+
+ASK_FOR_A_CUBIN = """
+import ctypes, json, sys
+from devtools import client
+if sys.argv[1] != "no driver":
+    ctypes.CDLL(sys.argv[2]).cuCtxSetCurrent(int(sys.argv[1] == "a context"))
+program = client.Program(client.load(sys.argv[3]), "__global__ void k(int* out) { *out = 1; }")
+assert program.compile(sys.argv[4:]) == 0
+result = program.nvrtc.nvrtcGetCUBINSize(program.handle, ctypes.byref(ctypes.c_size_t()))
+print(json.dumps([result, *(program.read(kind).decode() for kind in ("CUBIN", "PTX", "ProgramLog"))]))
+"""
+FOR_THE_ASSEMBLER = ["--maxrregcount", "40", "-Xptxas=-O1,-v", "-lineinfo"]
+
+
+@pytest.mark.parametrize(
+    ("process", "options", "cubin", "told"),
+    [
+        ("a context", ["-arch=sm_120"], "\x7fELF 9=120 0=40 7=1 13=1", "-Xptxas -O1, -lineinfo; lost: -Xptxas -v"),
+        ("a context", ["-arch=sm_120", "-rdc=true"], "PTX", "no relocatable cubin"),
+        ("a context", ["-arch=sm_130"], None, "refused it with error 1"),
+        ("a context", ["-arch=compute_120"], "", "compiled for compute_90"),
+        ("no context", ["-arch=sm_120"], "PTX", "lost: --maxrregcount 40"),
+        ("no driver", ["-arch=sm_120"], None, "no driver is loaded"),
+    ],
+)
+def test_a_cubin_is_a_cubin(process, options, cubin, told, box, driver, toolkit):
+    def ask(process):
+        arguments = process, driver, toolkit("12.4").nvrtc, *options, *FOR_THE_ASSEMBLER
+        return box.python(ASK_FOR_A_CUBIN, *arguments, env={"CUGUARD_CACHE": "cache"})
+
+    for run, state in zip((ask(process), ask("no driver"), ask(process)), ("miss", None, "hit"), strict=True):
+        result, got, ptx, log = json.loads(run.stdout)
+        if state:
+            assert (result, got) == ((6, "") if cubin is None else (0, ptx if cubin == "PTX" else cubin))
+            assert ".target sm_90" in ptx and told in run.stderr and (told in log) == (cubin is None)
+            assert run.record["cache"]["state"] == state

@@ -18,7 +18,6 @@ from devtools.store import BUILD, GUARD, ROOT
 
 NOBODY = 65534
 NEEDS_OVERLAY = kernel("*out = UINT8_MAX;", "stdint.h")
-ONE_COMPILE = "import sys; from devtools import client; client.Program(client.load(sys.argv[1]), 'fail!').compile([])"
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
 
@@ -40,7 +39,7 @@ def in_namespaces(*kinds):
 
 
 @pytest.mark.parametrize(("mount", "kept"), [("size=16k", True), ("ro", False)], ids=["full", "read-only"])
-def test_a_disk_that_refuses(mount, kept, box, faults, fake_nvrtc):
+def test_a_disk_that_refuses_leaves_whole_records(mount, kept, box, faults, fake_nvrtc):
     script = f'mount -t tmpfs -o {mount} none disk && "$@" && cp -r disk journal'
     box.place("disk")
     command = (
@@ -55,7 +54,7 @@ def test_a_disk_that_refuses(mount, kept, box, faults, fake_nvrtc):
         "",
         "200",
     )
-    run = box.run(*command, env={"CUGUARD_JOURNAL": box.folder / "disk", "CUGUARD_CACHE": box.folder / "disk/cache"})
+    run = box.run(*command, env={"CUGUARD_JOURNAL": box.folder / "disk"})
     assert (run.status, run.stdout) == (0, "0\n") and run.stderr.count("records are lost") == 1
     assert (10 < len(run.records) < 200) == kept
 
@@ -102,11 +101,6 @@ def test_descriptors_that_the_application_reuses_are_never_written(box, faults, 
     run = box.run(faults, "reuse_descriptors", fake_nvrtc, "fail")
     assert (run.status, len(run.records)) == (0, 2)
     assert [file.stat().st_size for file in box.folder.glob("data*")] == [0] * 16
-
-
-def test_a_redirected_stderr_still_gets_the_messages(box, fake_nvrtc):
-    box.python("import os; log = open('log', 'w'); os.dup2(log.fileno(), 2); " + ONE_COMPILE, fake_nvrtc)
-    assert "fail!" in (box.folder / "log").read_text()
 
 
 def test_kill_9_leaves_at_most_one_cut_line_for_each_process(box, faults, fake_nvrtc, cuguard):

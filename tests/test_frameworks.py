@@ -3,15 +3,8 @@
 import pytest
 from kernels import FP16, kernel
 
-from devtools.store import BUILD, ROOT, wheels
+from devtools.store import BUILD, ROOT, clients
 
-CLIENTS = [
-    "cupy-cuda13x==14.2.0",
-    "cuda-core==1.0.1",
-    "cuda-bindings==13.0.3",
-    "cuda-pathfinder==1.5.4",
-    "numpy==2.2.6",
-]
 PROGRAMS = {
     "cupy": """
 from cupy_backends.cuda.libs import nvrtc
@@ -32,7 +25,7 @@ assert bytes(Program(SOURCE, "c++", ProgramOptions(arch="sm_80")).compile("cubin
 @pytest.mark.full
 @pytest.mark.parametrize("client", PROGRAMS)
 def test_python_client(client, box, toolkit):
-    env = {"PYTHONPATH": f"{wheels('clients', CLIENTS)}:{ROOT}", "LD_LIBRARY_PATH": toolkit("13.0").nvrtc.parent}
+    env = {"PYTHONPATH": f"{clients()}:{ROOT}", "LD_LIBRARY_PATH": toolkit("13.0").nvrtc.parent}
     program = f"SOURCE = {FP16!r}\n{PROGRAMS[client]}"
     assert "cuda_fp16.h" in box.python(program, env=env, guarded=False).stderr
     run = box.python(program, env=env)
@@ -56,7 +49,7 @@ def test_cudarc(cuguard, toolkit):
 @pytest.mark.full
 @pytest.mark.parametrize("header", ["cupy/carray.cuh", "cub/block/block_reduce.cuh"])
 def test_cupy_s_headers_and_random_folder_do_not_defeat_the_cache(header, box, toolkit):
-    include = wheels("clients", CLIENTS) / "cupy/_core/include"
+    include = clients() / "cupy/_core/include"
     folders = [*(include / "cupy/_cccl" / part for part in ("cub", "thrust", "libcudacxx")), include]
     options = [*(f"-I{folder}" for folder in folders), toolkit("13.0").flags[0], "--std=c++17", "-default-device"]
     source = kernel("*out = 1;", "cupy/complex.cuh", header)

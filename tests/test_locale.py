@@ -66,7 +66,8 @@ def test_a_grouped_template_argument_warns_and_can_be_made_right(locale, stream_
     assert "Li1024E" in right and "Li1024E" not in bare and bare.startswith("result 0")
     warned = stream_client("name", locale)
     assert warned.stdout == bare and "[grouped-digits]" in warned.stderr
-    assert stream_client("name", locale, CUGUARD_UNGROUP_DIGITS="1").stdout == right
+    for allowed in ({"CUGUARD_UNGROUP_DIGITS": "1"}, {"CUGUARD_ASSUME": "grouped-digits"}):
+        assert stream_client("name", locale, **allowed).stdout == right
 
 
 def test_two_arguments_are_no_grouped_number_in_the_classic_locale(stream_client):

@@ -5,8 +5,6 @@ import json
 import pytest
 from kernels import ARCH, ATOMIC, BF16, FP8, FP16, INLINE_PTX, LIMITS, PLAIN, TYPO, kernel
 
-from devtools.store import locales
-
 HOST = ["-I/usr/include", "-I/usr/include/x86_64-linux-gnu"]
 GUARD = "#ifndef _JITIFY_INCLUDE_GUARD_{0}\n#define _JITIFY_INCLUDE_GUARD_{0}\n#endif\n"
 DEBUG = ["-arch=sm_89", "-std=c++20", "-default-device", "{12.6}"]
@@ -69,22 +67,11 @@ PAIRS = {
 # These need more than a source and options. Each of the files has both kinds of test.
 TESTED_ELSEWHERE = {
     "test_headers.py": ["builtins-missing", "shadowed-header", "nv-target"],
+    "test_floats.py": ["float-environment"],
     "test_locale.py": ["grouped-digits"],
     "test_driver.py": ["ptx-too-new", "wrong-gpu", "lto-too-new"],
     "test_explain.py": ["thrust-const-scan"],
 }
-
-
-@pytest.fixture
-def compile_with(box, toolkit):
-    def run(version, source, options, **env):
-        expanded = [
-            flag for option in options for flag in (toolkit(option[1:-1]).flags if option[0] == "{" else [option])
-        ]
-        process, env = {"locale": "de_DE.UTF-8"}, {"LOCPATH": locales(), **env}
-        return box.compile(toolkit(version).nvrtc, source, expanded, process=process, env=env)
-
-    return run
 
 
 @pytest.mark.parametrize("rule", PAIRS)
@@ -97,12 +84,14 @@ def test_fires(rule, compile_with):
 
 @pytest.mark.parametrize("rule", PAIRS)
 def test_near_miss(rule, compile_with):
-    assert rule not in compile_with(*PAIRS[rule][2]).rules
+    run = compile_with(*PAIRS[rule][2])
+    assert run.record["event"] == "compile" and rule not in run.rules
 
 
 @pytest.mark.parametrize("rule", PAIRS)
 def test_can_be_turned_off(rule, compile_with):
-    assert rule not in compile_with(*PAIRS[rule][1], CUGUARD_DISABLE=rule).rules
+    run = compile_with(*PAIRS[rule][1], CUGUARD_DISABLE=rule)
+    assert run.record["event"] == "compile" and rule not in run.rules
 
 
 def test_every_rule_has_its_pair(cuguard):
@@ -130,12 +119,6 @@ def test_a_chain_that_ends_in_the_author_s_error_returns_the_first_failure(compi
 def test_a_host_flag_that_could_reach_device_code_is_not_dropped(compile_with):
     run = compile_with("12.4", PLAIN, ["-Xcompiler", "-DSCALE=2"])
     assert (run.result, run.rules, run.record["retries"]) == (5, ["nvcc-option"], [])
-
-
-def test_a_caller_that_asks_for_a_cubin_gets_something_loadable(compile_with):
-    real, virtual = (compile_with("12.4", PLAIN, [arch]) for arch in ("-arch=sm_120", "-arch=compute_120"))
-    assert b".target sm_90" in real.image("CUBIN") and real.image("CUBIN") == real.image("PTX")
-    assert virtual.image("CUBIN") == b""
 
 
 def test_an_older_cccl_keeps_the_debug_info(compile_with, toolkit):

@@ -10,6 +10,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use cuguard_core::{files::disk::Disk, toolkit::expand};
 
+use crate::ui;
+
 const NAME: &str = "libcuguard.so";
 /// From the folder above the command: a tarball, `pip install --target`, and pip's other schemes.
 const PLACES: [&str; 3] = ["lib", "cuguard", "lib*/python3*/*-packages/cuguard"];
@@ -34,7 +36,7 @@ pub fn path() -> Result<PathBuf> {
 }
 
 pub fn print_path() -> Result<ExitCode> {
-    std::io::stdout().write_all(&[path()?.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
+    ui::stdout().write_all(&[path()?.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -14,7 +14,7 @@ mod supply_nvrtc;
 mod ui;
 mod wrap;
 
-use std::{ffi::OsString, io, process::ExitCode};
+use std::{ffi::OsString, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 use cuguard_core::rules::policy::Policy;
@@ -69,10 +69,6 @@ fn main() -> ExitCode {
         Command::Child => child::main(),
     };
     done.unwrap_or_else(|error| {
-        // A reader like `head` has what it wanted.
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
-        }
         ui::complain(&format!("{error:#}"));
         ExitCode::from(2)
     })

@@ -33,31 +33,50 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         })
         .transpose()?;
     if arguments.json {
-        let entry = |rule: &Rule| json!({"name": rule.name, "summary": rule.summary, "explanation": rule.explanation, "repair": rule.repair});
+        let entry = |rule: &Rule| json!({"name": rule.name, "summary": rule.summary, "explanation": rule.explanation, "repair": rule.repair.or(rule.assumed_repair), "repair_keeps_meaning": rule.repair.is_some(), "assumed_repair": rule.assumed_repair});
         ui::json(
             &named.map_or(policy.rules.clone(), |rule| vec![rule]).into_iter().map(entry).collect::<Vec<_>>(),
         )?;
     } else if arguments.markdown {
-        std::io::stdout().write_all(markdown().as_bytes())?;
+        ui::stdout().write_all(markdown().as_bytes())?;
     } else if let Some(rule) = named {
         ui::styled(ui::BOLD, &format!("{}: {}", rule.name, rule.summary))?;
-        ui::log(&format!("\n{}\n\nRepair: {}", rule.explanation, rule.repair.unwrap_or(NO_REPAIR)))?;
+        ui::log(&format!("\n{}", in_full(rule, "")))?;
     } else {
         policy.rules.iter().try_for_each(|rule| {
-            ui::line(&format!("{:20} {:9} {}", rule.name, action(rule), rule.summary))
+            ui::line(&format!("{:20} {:19} {}", rule.name, action(rule), rule.summary))
         })?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn action(rule: &Rule) -> &'static str {
-    if rule.repair.is_some() { "repairs" } else { "explains" }
+    match (rule.repair, rule.assumed_repair) {
+        (Some(_), Some(_)) => "repairs; may assume",
+        (Some(_), None) => "repairs",
+        (None, Some(_)) => "may assume",
+        (None, None) => "explains",
+    }
+}
+
+fn in_full(rule: &Rule, bold: &str) -> String {
+    let assumed = rule
+        .assumed_repair
+        .map(|repair| format!("\n\n{bold}Only with `CUGUARD_ASSUME={}`:{bold} {repair}", rule.name));
+    format!(
+        "{}\n\n{bold}Repair:{bold} {}{}",
+        rule.explanation,
+        rule.repair.unwrap_or(NO_REPAIR),
+        assumed.unwrap_or_default()
+    )
 }
 
 fn markdown() -> String {
     let mut page = String::from(
         "# Rules\n\n<!-- Made by `cuguard rules --markdown`. Edit src/rules/ instead. -->\n\n\
          A rule's name appears in its findings, and `CUGUARD_DISABLE` takes it. Repairs are tried in this order.\n\n\
+         A rule that *repairs* keeps the program's meaning. One that *may assume* also has a repair that can change it, which is\n\
+         made only if `CUGUARD_ASSUME` names the rule. Otherwise the compile fails, with the cause and that way out.\n\n\
          | Rule | It | Fault |\n| --- | --- | --- |\n",
     );
     page.extend(
@@ -65,14 +84,7 @@ fn markdown() -> String {
             .iter()
             .map(|rule| format!("| [{0}](#{0}) | {1} | {2} |\n", rule.name, action(rule), rule.summary)),
     );
-    page.extend(BUILT_IN.iter().map(|rule| {
-        format!(
-            "\n## {}\n\n{}\n\n**Repair:** {}\n",
-            rule.name,
-            rule.explanation,
-            rule.repair.unwrap_or(NO_REPAIR)
-        )
-    }));
+    page.extend(BUILT_IN.iter().map(|rule| format!("\n## {}\n\n{}\n", rule.name, in_full(rule, "**"))));
     page
 }
 

@@ -39,7 +39,10 @@ pub struct Arguments {
     /// Turn this rule off; may be repeated
     #[arg(long, value_name = "RULE")]
     disable: Vec<String>,
-    /// Remove a locale's separators from numbers in name expressions
+    /// Let this rule also make repairs that can change a program's meaning; may be repeated
+    #[arg(long, value_name = "RULE")]
+    assume: Vec<String>,
+    /// The same as --assume grouped-digits
     #[arg(long)]
     ungroup_digits: bool,
     /// Save compiles for replay, in the journal's folder: failed or all
@@ -79,6 +82,7 @@ impl Arguments {
             ("JOURNAL_SIZE", text(&self.journal_size)),
             ("TOOLKITS", Some(toolkits)),
             ("DISABLE", Some(self.disable.join(",").into())),
+            ("ASSUME", Some(self.assume.join(",").into())),
             ("UNGROUP_DIGITS", self.ungroup_digits.then(|| "1".into())),
             ("CAPTURE", text(&self.capture)),
             ("CACHE", folder(&self.cache)?),

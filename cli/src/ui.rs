@@ -18,9 +18,37 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 pub const NOTICE: Style = AnsiColor::Yellow.on_default();
 
+/// A reader like `head` may go away. The command then still finishes, so that its exit status is true.
+pub struct MayGoUnread<W>(pub W);
+
+fn unless_unread<T>(done: io::Result<T>, as_if: T) -> io::Result<T> {
+    match done {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(as_if),
+        done => done,
+    }
+}
+
+impl<W: Write> Write for MayGoUnread<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unless_unread(self.0.write(bytes), bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_unread(self.0.flush(), ())
+    }
+}
+
+pub fn stdout() -> impl Write {
+    MayGoUnread(io::stdout().lock())
+}
+
+pub fn stderr() -> impl Write {
+    MayGoUnread(io::stderr().lock())
+}
+
 /// One line in one style. Whatever is in it stays text.
 pub fn styled(style: Style, text: &str) -> io::Result<()> {
-    writeln!(anstream::stdout(), "{style}{}{style:#}", one_line(text))
+    writeln!(MayGoUnread(anstream::stdout()), "{style}{}{style:#}", one_line(text))
 }
 
 pub fn line(text: &str) -> io::Result<()> {
@@ -33,7 +61,7 @@ pub fn heading(text: &str) -> io::Result<()> {
 }
 
 pub fn log(text: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", printable(text.trim_end()))
+    writeln!(stdout(), "{}", printable(text.trim_end()))
 }
 
 pub fn finding(finding: &Finding) -> io::Result<()> {
@@ -47,7 +75,7 @@ pub fn cause(rule: &str, message: &str, detail: Option<&str>, advice: &str) -> i
 }
 
 pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
-    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+    Ok(writeln!(stdout(), "{}", serde_json::to_string_pretty(value)?)?)
 }
 
 pub fn complain(text: &str) {

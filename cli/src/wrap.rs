@@ -23,7 +23,10 @@ use cuguard_core::{
     strings::matching::between,
 };
 
-use crate::exec::{become_command, cannot_start};
+use crate::{
+    exec::{become_command, cannot_start},
+    ui,
+};
 
 /// Run nvcc, and repair or explain a failed build
 #[derive(clap::Args)]
@@ -61,8 +64,8 @@ impl Compiler for Nvcc<'_> {
 }
 
 fn pass_on(output: &Output) -> Result<ExitCode> {
-    std::io::stdout().write_all(&output.stdout)?;
-    std::io::stderr().write_all(&output.stderr)?;
+    ui::stdout().write_all(&output.stdout)?;
+    ui::stderr().write_all(&output.stderr)?;
     Ok(ExitCode::from(attempt_of(output).result as u8))
 }
 
@@ -122,7 +125,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             pass_on(&first)?
         }
     };
-    std::io::stderr().write_all(said.as_bytes())?;
+    ui::stderr().write_all(said.as_bytes())?;
     Ok(status)
 }
 

@@ -7,7 +7,7 @@ from ..store import toolkit
 from . import cache, cost
 from .rig import Rig
 
-MEASUREMENTS = [cost.start, cost.torch, cost.own_time, cost.real, cost.repair, cost.growth, cost.report]
+MEASUREMENTS = [cost.start, cost.torch, cost.own_time, cost.real, cost.repair, cost.failure, cost.growth, cost.report]
 GROUPS = {group.__name__: group for group in [*MEASUREMENTS, cache.hits, cache.misses, cache.cupy]}
 
 

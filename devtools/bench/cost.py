@@ -7,7 +7,7 @@ import time
 from statistics import median
 
 from ..native import build
-from ..store import COMMAND, GUARD
+from ..store import COMMAND, GUARD, STORE
 from .rig import CUB, TRIVIAL, Rig
 
 ON_EIGHT_THREADS = """
@@ -94,6 +94,21 @@ def repair(rig: Rig) -> None:
     search, overlay = rig.in_turns(15, lambda: own_milliseconds("cuda_fp16.h"), lambda: own_milliseconds("stdint.h"))
     rig.show("own time in a repair that searches for a toolkit", search, "ms", 5)
     rig.show("own time in a repair that writes an overlay", overlay, "ms", 5)
+
+
+def failure(rig: Rig) -> None:
+    """With every toolkit of the tests in reach."""
+    toolkits = ":".join(str(folder.with_suffix("")) for folder in sorted(STORE.glob("toolkits/*.done")))
+    rig.box.write("own.h", "#include <cuda_fp16.h>\n" + TRIVIAL.replace("= 1", "= oops"))
+    work = """
+def work(nvrtc, number):
+    program = client.Program(nvrtc, source)
+    assert program.compile(options) == 6
+    program.destroy()
+"""
+    for where, source in [("the source", TRIVIAL.replace("= 1", "= oops")), ("a header", '#include "own.h"')]:
+        ratios = rig.ratios(source, 100, work, CUGUARD_TOOLKITS=toolkits)
+        rig.show_ratios(f"the author's error in {where}, against bare", ratios, 1.1)
 
 
 def growth(rig: Rig) -> None:

@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::inputs::Inputs;
-use crate::model::{finding::Finding, outcome::Outputs};
+use crate::{
+    cuda::assembly::Assembly,
+    model::{finding::Finding, outcome::Outputs},
+};
 
 const MAGIC: &[u8] = b"cuguard cache 1\n";
 
@@ -13,7 +16,7 @@ pub struct Summary {
     pub duration_ms: f64,
     pub first_result: i32,
     pub findings: Vec<Finding>,
-    pub ptx_as_cubin: bool,
+    pub assembly: Option<Assembly>,
     pub surroundings: Option<String>,
     pub inputs: Inputs,
 }

@@ -95,7 +95,10 @@ pub fn check_cacheable(request: &Request, nvrtc: &impl LoadedNvrtc) -> Result<()
         return Err(format!("the option {} {why}", options.spelling(&option)));
     }
     let obstacles = [
-        (!request.thread.c_locale, "the locale is not shielded, as in observe mode"),
+        (
+            !request.thread.c_locale || !request.thread.default_floats,
+            "the locale or the floating-point mode is not shielded, as in observe mode",
+        ),
         (nvrtc.has_flow_callback(), "the program has a flow callback"),
         (nvrtc.is_recompile(), "the program was compiled before, and keeps some of those outputs"),
         (after_debug, "an earlier -G compile in this process can change NVRTC's output"),

@@ -1,17 +1,16 @@
 //! The content of NVRTC and its builtins. Hashing 100 MB takes longer than a compile, so it is done
 //! once for each state of a file.
 
-use std::{
-    fs::File,
-    io::{self, BufReader},
-    path::{Path, PathBuf},
-    sync::Mutex,
-};
+use std::path::{Path, PathBuf};
 
 use super::store::Store;
 use crate::{
     cache::obstacle::Obstacle,
-    files::{disk::Stamp, opened::is_settled},
+    files::{
+        digest::{file_digest, known_digest, remember_digest},
+        disk::Stamp,
+        opened::is_settled,
+    },
     model::compiler::{CompilerInfo, LoadedNvrtc},
 };
 
@@ -48,26 +47,16 @@ fn builtins_in_reach(compiler: &CompilerInfo) -> Vec<PathBuf> {
 }
 
 fn of_file(store: &Store, path: &Path, stamp: Stamp) -> Option<blake3::Hash> {
-    static KNOWN: Mutex<Vec<(Stamp, blake3::Hash)>> = Mutex::new(vec![]);
-    // Never wait: after a fork the holder may be gone.
-    if let Some(digest) =
-        KNOWN.try_lock().ok().and_then(|known| Some(known.iter().find(|(of, _)| *of == stamp)?.1))
-    {
-        return Some(digest);
-    }
-    let label = blake3::hash(format!("{path:?}{stamp:?}").as_bytes()).to_hex();
-    let digest = store.library_digest(&label[..32]).or_else(|| {
-        let settled = is_settled(&stamp);
-        let mut hasher = blake3::Hasher::new();
-        io::copy(&mut BufReader::with_capacity(1 << 18, File::open(path).ok()?), &mut hasher).ok()?;
-        let digest = (Stamp::of(path)? == stamp).then(|| hasher.finalize())?;
-        if settled {
-            store.remember_library(&label[..32], digest);
+    known_digest(stamp).or_else(|| {
+        let label = blake3::hash(format!("{path:?}{stamp:?}").as_bytes()).to_hex();
+        if let Some(digest) = store.library_digest(&label[..32]) {
+            return Some(remember_digest(stamp, digest));
         }
-        Some(digest)
-    })?;
-    if let Ok(mut known) = KNOWN.try_lock() {
-        known.push((stamp, digest));
-    }
-    Some(digest)
+        let settled = is_settled(&stamp);
+        file_digest(path, stamp).inspect(|digest| {
+            if settled {
+                store.remember_library(&label[..32], *digest);
+            }
+        })
+    })
 }

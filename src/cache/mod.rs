@@ -140,7 +140,7 @@ impl<'a> Lookup<'a> {
                 repaired: first.result != SUCCESS,
                 first,
                 findings: summary.findings,
-                ptx_as_cubin: summary.ptx_as_cubin,
+                assembly: summary.assembly,
                 ..Attempts::default()
             };
             let served = Served { outputs, headers_read: summary.inputs.into_found() };
@@ -177,7 +177,7 @@ impl<'a> Lookup<'a> {
             ),
             first_result: attempts.first.result,
             findings: attempts.findings.clone(),
-            ptx_as_cubin: attempts.ptx_as_cubin,
+            assembly: attempts.assembly.clone(),
             surroundings: attempts.repaired.then(|| key::digest_of(self.surroundings)),
             inputs: Inputs::new(
                 &opened,

@@ -24,6 +24,8 @@ const BLOCK: u64 = 4096;
 const MAX_VARIANTS: usize = 8;
 /// A holder that is stopped, or on a host that vanished, never lets go.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// More than NVRTC keeps open for nested includes.
+const SPARE_DESCRIPTORS: usize = 16;
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 pub struct Store {
@@ -172,6 +174,10 @@ impl Store {
             .open_to_append(&path)
             .or_else(|_| self.make_folder(&folder).and_then(|()| self.open_to_append(&path)));
         let Ok(file) = opened else { return Turn(None) };
+        // The lock's descriptor must not be one that NVRTC needs.
+        if !(0..SPARE_DESCRIPTORS).map(|_| file.try_clone()).collect::<Vec<_>>().iter().all(Result::is_ok) {
+            return Turn(None);
+        }
         let started = Instant::now();
         let mut waited = false;
         while let Err(error) = fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {

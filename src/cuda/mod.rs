@@ -1,8 +1,10 @@
 //! What NVIDIA's things look like.
 
+pub mod assembly;
 pub mod compile_log;
 pub mod defines;
 pub mod image;
 pub mod options;
+pub mod ptx;
 pub mod target;
 pub mod version;

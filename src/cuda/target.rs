@@ -24,8 +24,8 @@ pub struct Target {
     /// `sm_` gives a cubin, and `compute_` only PTX.
     pub real: bool,
     pub capability: u32,
-    /// Has the suffix `a` or `f`, for instructions that later GPUs may lack.
-    pub specific: bool,
+    /// `a` or `f`, for instructions that later GPUs may lack.
+    pub suffix: Option<char>,
 }
 
 impl Target {
@@ -33,12 +33,19 @@ impl Target {
         let (kind, rest) = text.split_once('_').filter(|(kind, _)| ["sm", "compute"].contains(kind))?;
         let digits = rest.strip_suffix(['a', 'f']).unwrap_or(rest);
         let capability = leading_number(digits).filter(|number| number.to_string() == digits)?;
-        Some(Self { real: kind == "sm", capability, specific: digits != rest })
+        Some(Self { real: kind == "sm", capability, suffix: rest[digits.len()..].chars().next() })
     }
 
     /// The best of `supported` that a GPU of this target can run.
     pub fn nearest(self, supported: &[u32]) -> Option<Self> {
-        // CUDA 13 renamed 101 to 110, so drivers disagree on what it means.
+        // CUDA 13 renamed 101 to 110. Its driver takes PTX under the old name, but no cubin.
+        match self.capability {
+            101 if supported.contains(&110) => return Some(Self { capability: 110, ..self }),
+            110 if supported.contains(&101) => {
+                return Some(Self { capability: 101, real: false, suffix: None });
+            }
+            _ => {}
+        }
         let older = || {
             supported
                 .iter()
@@ -46,18 +53,33 @@ impl Target {
                 .filter(|&known| known == self.capability || (known < self.capability && known != 101))
         };
         let cubin = older().filter(|&known| self.real && cubin_runs_on(known, self.capability)).max();
-        Some(Self { real: cubin.is_some(), capability: cubin.or(older().max())?, specific: false })
+        Some(Self { real: cubin.is_some(), capability: cubin.or(older().max())?, suffix: None })
+    }
+
+    /// Whether a GPU has this compute capability, or a future one may.
+    pub fn is_plausible(self) -> bool {
+        const UP_TO_HOPPER: [u32; 25] = [
+            10, 11, 12, 13, 20, 21, 30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89,
+            90,
+        ];
+        UP_TO_HOPPER.contains(&self.capability) || (100..200).contains(&self.capability)
     }
 
     pub fn introduced(self) -> Option<Version> {
         let (_, version) = INTRODUCED.iter().find(|(capability, _)| *capability == self.capability)?;
-        Some(if self.specific { Version::new(12, 0).max(*version) } else { *version })
+        Some(if self.suffix.is_some() { Version::new(12, 0).max(*version) } else { *version })
     }
 }
 
 impl std::fmt::Display for Target {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}_{}", if self.real { "sm" } else { "compute" }, self.capability)
+        write!(
+            f,
+            "{}_{}{}",
+            if self.real { "sm" } else { "compute" },
+            self.capability,
+            String::from_iter(self.suffix)
+        )
     }
 }
 
@@ -89,7 +111,8 @@ mod tests {
             ("compute_89", old, "compute_87"),
             ("sm_90a", new, "sm_90"),
             ("sm_103", new, "sm_100"),
-            ("sm_110", new, "compute_100"),
+            ("sm_110", new, "compute_101"),
+            ("sm_101a", &[100, 110], "sm_110a"),
             ("sm_121f", new, "sm_120"),
         ] {
             assert_eq!(

@@ -1,5 +1,6 @@
 //! Reading and writing files.
 
+pub mod digest;
 pub mod disk;
 pub mod mappings;
 pub mod opened;

@@ -35,12 +35,19 @@ pub fn subfolder(parent: &Path, name: &str) -> io::Result<PathBuf> {
     if is_trusted(&fs::symlink_metadata(&path)?) { Ok(path) } else { Err(untrusted(&path)) }
 }
 
+/// A temporary file's random name would make each warning about one fault a new one.
+pub fn without_path(error: io::Error) -> io::Error {
+    error.kind().into()
+}
+
 /// Readers see the old file or the whole new one.
 pub fn write_atomically(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut file =
-        tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)?;
-    file.write_all(bytes)?;
+    let mut file = tempfile::Builder::new()
+        .permissions(fs::Permissions::from_mode(mode))
+        .tempfile_in(folder)
+        .map_err(without_path)?;
+    file.as_file_mut().write_all(bytes)?;
     file.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
@@ -64,17 +71,20 @@ pub fn in_own_folder<T>(
 
 fn own_folder(parent: &Path, name: &str) -> io::Result<PathBuf> {
     // One missing level is a first use. More means a home that is not there, which is not ours to make.
-    if let Err(error) = DirBuilder::new().mode(0o700).create(parent)
-        && !parent.is_dir()
-    {
-        return Err(error);
-    }
-    let parent = parent.canonicalize()?;
-    for ancestor in parent.ancestors() {
-        let mode = fs::metadata(ancestor)?.mode();
-        if mode & WRITABLE_BY_OTHERS != 0 && mode & STICKY == 0 {
+    let existing = if parent.is_dir() { parent } else { parent.parent().unwrap_or(parent) };
+    // In a user namespace, root's folders show as some other user's.
+    let owners = [0, user_id(), fs::metadata("/")?.uid()];
+    for ancestor in existing.canonicalize()?.ancestors() {
+        let metadata = fs::metadata(ancestor)?;
+        // A folder's owner can replace whatever is in it.
+        if !owners.contains(&metadata.uid())
+            || (metadata.mode() & WRITABLE_BY_OTHERS != 0 && metadata.mode() & STICKY == 0)
+        {
             return Err(untrusted(ancestor));
         }
     }
-    subfolder(&parent, name)
+    if existing != parent {
+        return make_folder(parent).and_then(|()| own_folder(parent, name));
+    }
+    subfolder(&parent.canonicalize()?, name)
 }

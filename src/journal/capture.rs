@@ -41,17 +41,39 @@ pub struct Capture {
 }
 
 impl Capture {
-    pub fn new(request: &Request, compiler: &CompilerInfo, outcome: &Outcome, opened: &OpenedFiles) -> Self {
+    pub fn new(
+        request: &Request,
+        compiler: &CompilerInfo,
+        outcome: &Outcome,
+        opened: &OpenedFiles,
+        size_cap: u64,
+    ) -> io::Result<Self> {
         let path_text = |path: &Path| path.as_os_str().as_encoded_bytes().to_vec();
+        // A precompiled header is NVRTC's own product, and a replay does without it.
+        let precompiled: Vec<_> = ["use-pch", "create-pch"]
+            .iter()
+            .flat_map(|name| request.options.all(name))
+            .map(|option| Path::new(option.value))
+            .collect();
+        let headers = || {
+            opened.found().filter(|(path, _)| {
+                path.extension().is_none_or(|ending| ending != "pch")
+                    && !precompiled.iter().any(|named| path.ends_with(named))
+            })
+        };
+        let in_memory: usize = request.program.texts().map(<[u8]>::len).sum();
+        if in_memory as u64 + headers().map(|(_, file)| file.stamp.size).sum::<u64>() > size_cap {
+            return Err(io::Error::other("it is larger than CUGUARD_JOURNAL_SIZE"));
+        }
         // With the tree's version marker, a guarded replay sees the same mismatch.
         let tree = outcome.headers.as_ref().and_then(|headers| headers.path.as_ref());
         let marker =
             tree.and_then(|tree| MARKERS.iter().map(|(file, _)| tree.join(file)).find(|file| file.is_file()));
-        let mut paths: Vec<PathBuf> = opened.found().map(|(path, _)| path.to_owned()).chain(marker).collect();
+        let mut paths: Vec<PathBuf> = headers().map(|(path, _)| path.to_owned()).chain(marker).collect();
         paths.sort();
         paths.dedup();
 
-        Self {
+        Ok(Self {
             format: FORMAT,
             nvrtc: compiler.version,
             result: outcome.attempts.first.result,
@@ -63,7 +85,7 @@ impl Capture {
                 .iter()
                 .filter_map(|path| Some(Header { name: path_text(path), text: fs::read(path).ok()? }))
                 .collect(),
-        }
+        })
     }
 
     /// Returns its path from the journal's folder. The same compile is saved once.
@@ -72,8 +94,9 @@ impl Capture {
         let bytes = serde_json::to_vec(self)?;
         let name = format!("{FOLDER}/{}.json", &blake3::hash(&bytes).to_hex()[..16]);
         if !journal.join(&name).exists() {
-            if BYTES_SAVED.fetch_add(bytes.len() as u64, Ordering::Relaxed) > size_cap {
-                return Err(io::Error::other("this process's captures have reached CUGUARD_JOURNAL_SIZE"));
+            let with_this = |saved: u64| Some(saved + bytes.len() as u64).filter(|total| *total <= size_cap);
+            if BYTES_SAVED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, with_this).is_err() {
+                return Err(io::Error::other("this process's captures would pass CUGUARD_JOURNAL_SIZE"));
             }
             trusted::make_folder(&journal.join(FOLDER))?;
             trusted::write_atomically(&journal.join(&name), 0o600, &bytes)?;

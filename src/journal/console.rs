@@ -45,7 +45,9 @@ pub fn diagnosis(program: &str, outcome: &Outcome) -> String {
 /// Remembers what one process has said, so that stderr stays short. Each method returns the text to print.
 #[derive(Default)]
 pub struct Console {
-    notices: BTreeSet<[u8; 32]>,
+    /// Apart, so that trouble with a disk cannot use up the room for repairs.
+    warnings: Notices,
+    findings: Notices,
     failures: BTreeSet<[u8; 32]>,
     log_bytes: usize,
     held_back: u64,
@@ -55,7 +57,8 @@ pub struct Console {
 impl Console {
     pub const fn new() -> Self {
         Self {
-            notices: BTreeSet::new(),
+            warnings: Notices(BTreeSet::new()),
+            findings: Notices(BTreeSet::new()),
             failures: BTreeSet::new(),
             log_bytes: 0,
             held_back: 0,
@@ -65,7 +68,8 @@ impl Console {
 
     /// About the guard itself.
     pub fn warning(&mut self, settings: &Settings, text: &str) -> String {
-        self.once(settings.shows(Level::Warn), &[text], || format!("cuguard: warning: {}\n", one_line(text)))
+        self.warnings
+            .once(settings.shows(Level::Warn), &[text], || format!("cuguard: warning: {}\n", one_line(text)))
     }
 
     pub fn finding(&mut self, settings: &Settings, subject: &str, finding: &Finding) -> String {
@@ -75,8 +79,8 @@ impl Console {
             Kind::Repaired => (Level::Warn, "repaired"),
             Kind::Cause => (Level::Error, "cause of failure in"),
         };
-        let cause = [&*finding.rule, title, &finding.message];
-        self.once(settings.shows(level), &cause, || describe(&format!("{title} {subject}"), finding))
+        let cause = [&*finding.rule, title, &finding.message, finding.repair.as_deref().unwrap_or_default()];
+        self.findings.once(settings.shows(level), &cause, || describe(&format!("{title} {subject}"), finding))
     }
 
     pub fn compile(
@@ -149,12 +153,17 @@ impl Console {
             self.held_back
         )
     }
+}
 
+#[derive(Default)]
+struct Notices(BTreeSet<[u8; 32]>);
+
+impl Notices {
     fn once(&mut self, wanted: bool, cause: &[&str], notice: impl FnOnce() -> String) -> String {
-        if !wanted || self.notices.len() > MAX_NOTICES || !self.notices.insert(digest(cause)) {
+        if !wanted || self.0.len() > MAX_NOTICES || !self.0.insert(digest(cause)) {
             return String::new();
         }
-        if self.notices.len() > MAX_NOTICES {
+        if self.0.len() > MAX_NOTICES {
             "cuguard: further notices are held back; CUGUARD_JOURNAL keeps every finding\n".into()
         } else {
             notice()

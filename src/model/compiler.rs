@@ -6,7 +6,10 @@ use std::{
 };
 
 use crate::{
-    cuda::version::Version,
+    cuda::{
+        assembly::{Assembly, NoCubin},
+        version::Version,
+    },
     files::{disk::Stamp, opened::OpenedFiles},
     model::{outcome::Outputs, request::Request},
 };
@@ -17,6 +20,11 @@ pub const CANCELLED: i32 = 16;
 
 pub trait Compiler {
     fn attempt(&mut self, request: &Request) -> Attempt;
+
+    /// Of the last attempt, which succeeded. Empty where it made none.
+    fn ptx(&self) -> Vec<u8> {
+        vec![]
+    }
 
     /// Load a shared library into the compiler's process.
     fn load_library(&mut self, _path: &Path) -> Result<(), String> {
@@ -86,6 +94,8 @@ impl CompilerInfo {
 pub struct Host {
     /// The calling thread's locale writes 2.75 with something other than a point.
     pub decimal_comma: bool,
+    /// How the calling thread's floating-point mode differs from the default.
+    pub float_mode: Option<&'static str>,
     /// What the global C++ locale puts between groups of digits. It is slow to ask.
     pub digit_separator: Option<fn() -> Option<u8>>,
     pub cudart: Option<Version>,
@@ -104,6 +114,8 @@ pub trait LoadedNvrtc: Compiler {
     fn loaded_stamp(&self) -> Option<Stamp>;
     /// The builtins library that it will use, where that is loaded already.
     fn loaded_builtins(&self) -> Option<PathBuf>;
+    /// Asks the driver, if one is loaded, to make a cubin.
+    fn assemble(&self, ptx: &[u8], assembly: &Assembly) -> Result<Vec<u8>, NoCubin>;
     fn has_flow_callback(&self) -> bool;
     /// Whether the caller has compiled this program before.
     fn is_recompile(&self) -> bool;

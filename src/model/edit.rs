@@ -3,7 +3,7 @@
 use std::{ops::Range, path::PathBuf, sync::Arc};
 
 use crate::{
-    cuda::version::Version,
+    cuda::{assembly::Assembly, version::Version},
     model::{overlay::Overlay, request::Program},
 };
 
@@ -12,6 +12,23 @@ pub struct Repair {
     /// For the user, such as `used instead: /opt/env/include`.
     pub summary: String,
     pub edits: Vec<Edit>,
+    pub meaning: Meaning,
+}
+
+/// Whether a repair gives what the author would have got on a correct install. That it compiles proves nothing.
+#[derive(Clone, Debug)]
+pub enum Meaning {
+    Kept,
+    /// Only the result can tell. Given the PTX, the function says what was lost, if anything.
+    KeptUnless(fn(&[u8]) -> Option<String>),
+    /// It may not, for this reason. It is made only for a rule in `CUGUARD_ASSUME`.
+    Assumed(String),
+}
+
+impl Meaning {
+    pub fn kept_without(doubt: Option<String>) -> Self {
+        doubt.map_or(Self::Kept, Self::Assumed)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -22,7 +39,8 @@ pub enum Edit {
     Append(String),
     /// Put one option, or none, in the place of these entries of the failed request.
     Replace(Range<usize>, Option<String>),
-    PtxAsCubin,
+    /// The caller asked for a cubin, and the compile is now for a virtual target.
+    AssembleLater(Assembly),
     LoadLibrary(PathBuf),
     Program(Arc<Program>),
     NameExpressions(Vec<Vec<u8>>),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cuda::{options::Options, version::Version},
+    cuda::{assembly::Assembly, options::Options, version::Version},
     model::{compiler::Attempt, finding::Finding},
 };
 
@@ -44,7 +44,8 @@ pub struct Attempts {
     pub retries: Vec<Retry>,
     pub findings: Vec<Finding>,
     pub repaired: bool,
-    pub ptx_as_cubin: bool,
+    /// How to make the cubin that the caller asked for, where the repair left only PTX.
+    pub assembly: Option<Assembly>,
     /// The caller wanted this failure.
     pub deliberate: bool,
     /// The first error that was left after the repairs that helped.

@@ -17,11 +17,24 @@ const FOLDER: &str = "overlays";
 #[derive(Clone, Debug)]
 pub struct Overlay {
     files: Vec<(String, Cow<'static, str>)>,
+    /// Each name, and the file or folder that it leads to.
+    links: Vec<(String, PathBuf)>,
 }
 
 impl Overlay {
     pub fn new(files: impl IntoIterator<Item = (impl Into<String>, impl Into<Cow<'static, str>>)>) -> Self {
-        Self { files: files.into_iter().map(|(name, text)| (name.into(), text.into())).collect() }
+        Self {
+            files: files.into_iter().map(|(name, text)| (name.into(), text.into())).collect(),
+            links: vec![],
+        }
+    }
+
+    /// A view of these entries of a folder.
+    pub fn of_links(folder: &Path, names: Vec<String>) -> Self {
+        Self {
+            files: vec![],
+            links: names.into_iter().map(|name| (name.clone(), folder.join(name))).collect(),
+        }
     }
 
     /// Writes what is absent or altered. Any number of processes may do so at once: all write the same bytes.
@@ -29,6 +42,9 @@ impl Overlay {
         let mut hasher = blake3::Hasher::new();
         for (name, text) in &self.files {
             hasher.update(name.as_bytes()).update(b"\0").update(text.as_bytes()).update(b"\0");
+        }
+        for (_, target) in &self.links {
+            hasher.update(target.as_os_str().as_encoded_bytes()).update(b"\0");
         }
         let root = trusted::subfolder(&trusted::subfolder(home, FOLDER)?, &hasher.finalize().to_hex()[..16])?;
         let folders: BTreeSet<_> =
@@ -40,6 +56,14 @@ impl Overlay {
             let path = root.join(name);
             if !fs::read(&path).is_ok_and(|present| present == text.as_bytes()) {
                 trusted::write_atomically(&path, 0o600, text.as_bytes())?;
+            }
+        }
+        for (name, target) in &self.links {
+            match std::os::unix::fs::symlink(target, root.join(name)) {
+                Err(error) if !fs::read_link(root.join(name)).is_ok_and(|present| present == *target) => {
+                    return Err(error);
+                }
+                _ => {}
             }
         }
         Ok(root)
@@ -59,5 +83,9 @@ pub fn mended_copy_of(original: &Path) -> String {
 }
 
 pub fn original_of(overlay_file: &Path) -> Option<String> {
+    let linked = overlay_file.canonicalize().ok()?.to_string_lossy().into_owned();
+    if !owns_file(&linked) {
+        return Some(linked);
+    }
     Some(fs::read_to_string(overlay_file).ok()?.lines().next()?.strip_prefix(COPY_NOTE)?.to_owned())
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cuda::options::Options,
+    cuda::{assembly::Assembly, options::Options},
     strings::{bytes_as_json, matching::contains},
 };
 
@@ -62,13 +62,17 @@ impl Program {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ThreadState {
     pub c_locale: bool,
+    pub default_floats: bool,
 }
 
 impl ThreadState {
-    pub const UNTOUCHED: Self = Self { c_locale: false };
+    pub const UNTOUCHED: Self = Self { c_locale: false, default_floats: false };
 
     pub fn and(self, other: Self) -> Self {
-        Self { c_locale: self.c_locale || other.c_locale }
+        Self {
+            c_locale: self.c_locale || other.c_locale,
+            default_floats: self.default_floats || other.default_floats,
+        }
     }
 }
 
@@ -82,7 +86,6 @@ pub struct Request {
     pub options: Options,
     #[serde(skip)]
     pub thread: ThreadState,
-    /// The caller asked for a cubin and the target is virtual, so the PTX stands in for it.
     #[serde(skip)]
-    pub ptx_as_cubin: bool,
+    pub assembly: Option<Assembly>,
 }

@@ -10,7 +10,8 @@ use crate::{
         edit::{Edit, Folder, PathPosition, Repair},
         request::Request,
     },
-    settings::Settings,
+    repair::bundled_headers,
+    rules::context::Surroundings,
 };
 
 impl Repair {
@@ -19,7 +20,7 @@ impl Repair {
         &self,
         request: &Request,
         compiler: &mut dyn Compiler,
-        settings: &Settings,
+        surroundings: &Surroundings,
     ) -> Result<Request, String> {
         let mut next = request.clone();
         let mut list = EntryEdits::of(&request.options);
@@ -31,7 +32,7 @@ impl Repair {
                         PathPosition::Before(entry) => entry,
                         PathPosition::Last => list.end(),
                     };
-                    for dir in folder.prepare(compiler, settings)? {
+                    for dir in folder.prepare(compiler, surroundings)? {
                         let dir =
                             dir.to_str().ok_or_else(|| format!("the path {} is not UTF-8", dir.display()))?;
                         list.inserted[at].push(format!("-I{dir}"));
@@ -46,7 +47,7 @@ impl Repair {
                     list.dropped[entries.clone()].fill(true);
                     list.inserted[entries.start].extend(option.clone());
                 }
-                Edit::PtxAsCubin => next.ptx_as_cubin = true,
+                Edit::AssembleLater(assembly) => next.assembly = Some(assembly.clone()),
                 Edit::LoadLibrary(path) => compiler.load_library(path)?,
                 Edit::Program(program) => next.program = program.clone(),
                 Edit::Image(_) => return Err("a compile has no image to replace".into()),
@@ -59,17 +60,19 @@ impl Repair {
 }
 
 impl Folder {
-    fn prepare(&self, compiler: &mut dyn Compiler, settings: &Settings) -> Result<Vec<PathBuf>, String> {
+    fn prepare(
+        &self,
+        compiler: &mut dyn Compiler,
+        surroundings: &Surroundings,
+    ) -> Result<Vec<PathBuf>, String> {
         match self {
             Self::Existing(dir) => Ok(vec![dir.clone()]),
             Self::Overlay(overlay) => {
-                trusted::in_own_folder(&settings.own_folders, |home| overlay.write(home)).map(|dir| vec![dir])
+                trusted::in_own_folder(&surroundings.settings.own_folders, |home| overlay.write(home))
+                    .map(|dir| vec![dir])
             }
             Self::Bundled(version) => {
-                let dir = trusted::in_own_folder(&settings.own_folders, |home| {
-                    trusted::subfolder(home, &format!("bundled-{version}"))
-                })?;
-                compiler.install_bundled_headers(&dir)?;
+                let dir = bundled_headers::unpacked(*version, compiler, surroundings)?;
                 Ok(vec![dir.clone(), dir.join("cccl")])
             }
         }

@@ -1,6 +1,8 @@
 //! Acts on what the rules propose. It knows no rule by name.
 
 pub mod apply;
+pub mod bundled_headers;
+pub mod cubin;
 pub mod preflight;
 pub mod refused_load;
 pub mod retry_loop;

@@ -38,7 +38,7 @@ impl Preflight {
                 settings.mode == Mode::Strict && proposal.rule.thread != ThreadState::UNTOUCHED;
             let allowed =
                 proposal.repair.as_ref().filter(|_| settings.mode == Mode::Repair || by_thread_state);
-            match allowed.map(|repair| repair.apply(&request, compiler, settings)) {
+            match allowed.map(|repair| repair.apply(&request, compiler, surroundings)) {
                 Some(Ok(next)) => {
                     request = next;
                     proposal.repaired()

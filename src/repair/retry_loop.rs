@@ -1,14 +1,16 @@
 //! The repair loop: attempt, ask the rules, apply a repair, attempt again.
 
 use crate::{
-    cuda::compile_log::{CompileLog, Error},
+    cuda::compile_log::CompileLog,
     model::{
         compiler::{CANCELLED, Compiler, SUCCESS},
+        edit::{Meaning, Repair},
         finding::Finding,
         outcome::{Attempts, Retry},
         request::Request,
     },
     rules::{
+        blame::is_the_author_s,
         context::{Context, Surroundings},
         process::jitify::is_deliberate_failure,
         proposal::{Evidence, Proposal},
@@ -91,7 +93,7 @@ impl RetryLoop<'_> {
             if let Some(repair) =
                 proposal.repair.as_ref().filter(|_| !over && self.attempts.retries.len() < MAX_RETRIES)
             {
-                match repair.apply(request, self.compiler, self.surroundings.settings) {
+                match repair.apply(request, self.compiler, self.surroundings) {
                     Ok(next) if self.tried.contains(&next) && !repair.changes_process() => disproved = true,
                     Ok(next) => {
                         over = self.try_out(&proposal, next, log);
@@ -111,11 +113,7 @@ impl RetryLoop<'_> {
             self.note_dead_end(standing, log);
         }
         // What is left is the author's own error, which no other choice of repairs will mend.
-        let name = request.program.display_name();
-        let is_own = |error: &Error| error.file() == Some(&name) && !error.message.contains("\"std");
-        over || (log.missing_header().is_none()
-            && log.errors.first().is_some_and(is_own)
-            && self.is_borne_out(log))
+        over || (is_the_author_s(log) && self.is_borne_out(log))
     }
 
     fn try_out(&mut self, proposal: &Proposal, next: Request, log: &CompileLog) -> bool {
@@ -134,9 +132,7 @@ impl RetryLoop<'_> {
         self.attempts.retries.push(Retry { changes, options: next.options.clone(), attempt });
         self.tried.push(next.clone());
         if result == SUCCESS {
-            self.attempts.findings = self.chain.drain(..).map(|link| link.proposal.repaired()).collect();
-            (self.attempts.repaired, self.attempts.ptx_as_cubin, self.attempts.remaining_error) =
-                (true, next.ptx_as_cubin, None);
+            self.conclude(&next);
             return true;
         }
         let next_log = CompileLog::parse(&text);
@@ -149,6 +145,25 @@ impl RetryLoop<'_> {
         let over = result == CANCELLED || (helped && self.continue_from(&next, &next_log));
         self.chain.pop();
         over
+    }
+
+    /// The last attempt compiled. That is a success unless its code shows that a repair lost something.
+    fn conclude(&mut self, request: &Request) {
+        let mut proposals: Vec<_> = self.chain.drain(..).map(|link| link.proposal).collect();
+        for proposal in &mut proposals {
+            if let Some(Repair { meaning, .. }) = &mut proposal.repair
+                && let Meaning::KeptUnless(check) = *meaning
+            {
+                *meaning = Meaning::kept_without(check(&self.compiler.ptx()));
+                *proposal = proposal.clone().vetted(self.surroundings.settings.assumes(proposal.rule));
+            }
+        }
+        let repaired = proposals.iter().all(|proposal| proposal.repair.is_some());
+        let tell = |proposal: Proposal| if repaired { proposal.repaired() } else { proposal.finding };
+        self.attempts.findings = proposals.into_iter().map(tell).collect();
+        (self.attempts.repaired, self.attempts.remaining_error) = (repaired, None);
+        self.attempts.assembly = request.assembly.clone().filter(|_| repaired);
+        self.furthest = usize::MAX;
     }
 
     /// Whether each repair of the chain was sure, or cleared an error that no later log brought back.

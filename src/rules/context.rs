@@ -15,6 +15,7 @@ use crate::{
         request::Request,
     },
     rules::{
+        own_code::OwnCode,
         policy::Policy,
         proposal::{Evidence, Proposal},
     },
@@ -81,6 +82,7 @@ pub struct Context<'a> {
     pub request: &'a Request,
     headers: OnceCell<Option<HeadersInUse>>,
     include_path: OnceCell<Vec<IncludeDir>>,
+    own_code: OnceCell<OwnCode<'a>>,
 }
 
 impl<'a> std::ops::Deref for Context<'a> {
@@ -93,18 +95,31 @@ impl<'a> std::ops::Deref for Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(surroundings: &'a Surroundings<'a>, request: &'a Request) -> Self {
-        Self { surroundings, request, headers: OnceCell::new(), include_path: OnceCell::new() }
+        Self {
+            surroundings,
+            request,
+            headers: OnceCell::new(),
+            include_path: OnceCell::new(),
+            own_code: OnceCell::new(),
+        }
     }
 
     pub fn proposals_before(&self) -> Vec<Proposal> {
-        self.settings.active(self.compiler.tool).filter_map(|rule| (rule.before)(self)).collect()
+        self.settings
+            .active(self.compiler.tool)
+            .filter_map(|rule| Some((rule.before)(self)?.vetted(self.settings.assumes(rule))))
+            .collect()
     }
 
     /// A fault that is certain and has no repair ends the matter: what later rules see in the log follows from it.
     pub fn proposals_after(&self, log: &CompileLog) -> Vec<Proposal> {
         let mut proposals = vec![];
         for rule in self.settings.active(self.compiler.tool) {
-            proposals.extend((rule.after)(self, log));
+            proposals.extend(
+                (rule.after)(self, log)
+                    .into_iter()
+                    .map(|proposal| proposal.vetted(self.settings.assumes(rule))),
+            );
             if proposals
                 .last()
                 .is_some_and(|last| last.evidence == Evidence::Certain && last.repair.is_none())
@@ -128,6 +143,10 @@ impl<'a> Context<'a> {
             });
             existing.collect()
         })
+    }
+
+    pub fn own_code(&self) -> &OwnCode<'a> {
+        self.own_code.get_or_init(|| OwnCode::of(self.request, self.disk))
     }
 
     pub fn holds(&self, dir: &IncludeDir, header: &str) -> bool {

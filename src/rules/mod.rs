@@ -1,9 +1,11 @@
 //! One file for each fault, in families. Rules only look and answer; `repair` acts on their answers.
 
+pub mod blame;
 pub mod context;
 pub mod driver;
 pub mod headers;
 pub mod options;
+pub mod own_code;
 pub mod policy;
 pub mod process;
 pub mod proposal;
@@ -17,6 +19,7 @@ use crate::rules::rule::Rule;
 /// In the order in which their repairs are tried.
 pub static BUILT_IN: &[&Rule] = &[
     &process::locale::RULE,
+    &process::float_environment::RULE,
     &process::jitify_guards::RULE,
     &process::grouped_digits::RULE,
     &process::builtins_missing::RULE,

@@ -29,11 +29,14 @@ impl Policy {
     pub fn read(variables: impl IntoIterator<Item = (OsString, OsString)>, start: &Path) -> Self {
         let mut settings = Settings::read(variables, start);
         let rules = BUILT_IN.to_vec();
-        let unknown =
-            settings.disabled.iter().filter(|word| !rules.iter().any(|rule| same_word(rule.name, word)));
-        settings.complaints.extend(unknown.map(|word| {
-            format!("CUGUARD_DISABLE names {word}, which is no rule; `cuguard rules` lists them")
-        }));
+        for (variable, words) in
+            [("CUGUARD_DISABLE", &settings.disabled), ("CUGUARD_ASSUME", &settings.assumed)]
+        {
+            let unknown = words.iter().filter(|word| !rules.iter().any(|rule| same_word(rule.name, word)));
+            settings.complaints.extend(unknown.map(|word| {
+                format!("{variable} names {word}, which is no rule; `cuguard rules` lists them")
+            }));
+        }
         let active = rules
             .iter()
             .copied()
@@ -44,6 +47,10 @@ impl Policy {
 
     pub fn named(&self, name: &str) -> Option<&'static Rule> {
         self.rules.iter().copied().find(|rule| same_word(rule.name, name))
+    }
+
+    pub fn assumes(&self, rule: &Rule) -> bool {
+        self.assumed.iter().any(|word| same_word(rule.name, word))
     }
 
     pub fn active(&self, tool: Tool) -> impl Iterator<Item = &'static Rule> {
@@ -57,8 +64,8 @@ impl Policy {
     }
 
     /// All about the rules that can change what a compile gets, for the cache's key.
-    pub fn identity(&self) -> Vec<&'static str> {
-        self.active.iter().map(|rule| rule.name).collect()
+    pub fn identity(&self) -> Vec<String> {
+        self.active.iter().map(|rule| format!("{} {}", rule.name, self.assumes(rule))).collect()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     model::{
-        edit::{Edit, Repair},
+        edit::{Edit, Meaning, Repair},
         finding::{Finding, Kind},
     },
     rules::rule::Rule,
@@ -48,8 +48,23 @@ impl Proposal {
         Self { evidence, ..self }
     }
 
-    pub fn repair(self, summary: impl Into<String>, edits: Vec<Edit>) -> Self {
-        Self { repair: Some(Repair { summary: summary.into(), edits }), ..self }
+    pub fn repair(self, meaning: Meaning, summary: impl Into<String>, edits: Vec<Edit>) -> Self {
+        Self { repair: Some(Repair { summary: summary.into(), edits, meaning }), ..self }
+    }
+
+    /// A repair that may change the meaning is either owned up to, or withdrawn for the way to allow it.
+    pub fn vetted(mut self, is_assumed: bool) -> Self {
+        let Some(Repair { summary, meaning: Meaning::Assumed(risk), .. }) = &mut self.repair else {
+            return self;
+        };
+        if is_assumed {
+            *summary += &format!(", as CUGUARD_ASSUME allows, although {risk}");
+        } else {
+            self.finding.message += &format!("; the guard could have {summary}, but {risk}");
+            self.finding.advice += &format!("; or accept that risk with CUGUARD_ASSUME={}", self.rule.name);
+            self.repair = None;
+        }
+        self
     }
 
     /// The finding, once its repair has worked.

@@ -12,8 +12,10 @@ pub struct Rule {
     pub summary: &'static str,
     /// The fault and its cause, for the reference.
     pub explanation: &'static str,
-    /// What the guard does about it, where it does more than explain.
+    /// What the guard does about it, where that keeps the program's meaning.
     pub repair: Option<&'static str>,
+    /// What it does only when the rule is in `CUGUARD_ASSUME`.
+    pub assumed_repair: Option<&'static str>,
     pub tools: &'static [Tool],
     /// What every compile gets while the rule is on. That hides no failure, so strict mode has it too.
     pub thread: ThreadState,
@@ -33,6 +35,7 @@ impl Rule {
         summary: "",
         explanation: "",
         repair: None,
+        assumed_repair: None,
         tools: &[Tool::Nvrtc],
         thread: ThreadState::UNTOUCHED,
         warning_explains_failure: true,

@@ -11,13 +11,14 @@ use serde::{Deserialize, Serialize};
 
 use self::reader::{Reader, unquote};
 
-const NAMES: [&str; 11] = [
+const NAMES: &[&str] = &[
     "CUGUARD_MODE",
     "CUGUARD_LOG",
     "CUGUARD_JOURNAL",
     "CUGUARD_JOURNAL_SIZE",
     "CUGUARD_TOOLKITS",
     "CUGUARD_DISABLE",
+    "CUGUARD_ASSUME",
     "CUGUARD_UNGROUP_DIGITS",
     "CUGUARD_CAPTURE",
     "CUGUARD_CACHE",
@@ -77,7 +78,7 @@ pub struct Settings {
     pub toolkits: Vec<(&'static str, PathBuf)>,
     /// Rule names, as they were typed.
     pub disabled: Vec<String>,
-    pub ungroup_digits: bool,
+    pub assumed: Vec<String>,
     pub capture: Option<CaptureMode>,
     pub cache: Option<PathBuf>,
     pub cache_size: u64,
@@ -99,6 +100,10 @@ impl Settings {
                 .complaints
                 .push("CUGUARD_CAPTURE is ignored: it needs CUGUARD_JOURNAL to name a folder".into());
         }
+        let mut assumed = reader.words("CUGUARD_ASSUME");
+        if reader.choice("CUGUARD_UNGROUP_DIGITS", SWITCH) == Some(true) {
+            assumed.push("grouped-digits".into());
+        }
         Self {
             mode: reader.choice("CUGUARD_MODE", MODES).unwrap_or_default(),
             log: reader.filter(),
@@ -106,7 +111,7 @@ impl Settings {
             journal_size: reader.size("CUGUARD_JOURNAL_SIZE").unwrap_or(DEFAULT_JOURNAL_SIZE),
             toolkits: reader.toolkits(),
             disabled: reader.words("CUGUARD_DISABLE"),
-            ungroup_digits: reader.choice("CUGUARD_UNGROUP_DIGITS", SWITCH).unwrap_or(false),
+            assumed,
             capture,
             cache: reader.path("CUGUARD_CACHE"),
             cache_size: reader.size("CUGUARD_CACHE_SIZE").unwrap_or(DEFAULT_CACHE_SIZE),

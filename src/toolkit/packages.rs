@@ -145,6 +145,18 @@ impl Package {
     }
 }
 
+/// The folders of the packages above, and the headers of the toolkit's other packages.
+const OTHER_ENTRIES: &str = "cooperative_groups crt cuda cub thrust nv cccl CL Openacc Openmp nvtx3 cuda*Typedefs.h cuda_*_interop.h \
+    cudaEGL.h cudaGL.h cudaVDPAU.h cudaProfiler.h cuda_profiler_api.h cudart_platform.h cuda_stdint.h cuda_vdpau* cudalibxt.h \
+    cudadebugger.h cudacoredump.h cudnn*.h cufile.h cupti*.h fatbinary_section.h generated_*.h device_double_functions.hpp \
+    device_functions.hpp nccl*.h npp*.h nv_decode.h nvblas.h nvfunctional nvFatbin.h nvJitLink.h nvjpeg.h nvml.h nvperf*.h \
+    nvPTXCompiler.h nvToolsExt*.h sm_2*.hpp sm_3*.hpp sm_6*.hpp sobol_direction_vectors.h";
+
+/// Whether a name at the top of an include folder is the toolkit's.
+pub fn is_toolkit_entry(name: &str) -> bool {
+    Package::of(name).is_some() || fits(OTHER_ENTRIES, name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from devtools.gpu_kit import KIT, NEWEST_PTX_SOURCE
+from devtools.gpu_kit import KIT
+from devtools.native import SOURCES
 from devtools.sandbox import Sandbox
 from devtools.store import COMMAND, Toolkit
 
@@ -56,10 +57,38 @@ def test_every_repaired_case_gives_the_numbers_of_its_manual_fix(launch):
     print(len(names) - 1, "cases ran")
 
 
-def test_nvrtc_11_7_asked_for_sm_90(box, launch):
-    run = box.compile(Toolkit("11.7", KIT / "toolkits/11.7/nvidia").nvrtc, NEWEST_PTX_SOURCE, ["-arch=sm_90"])
-    (box.folder / "k.cubin").write_bytes(run.image("CUBIN"))
-    assert run.rules == ["arch-too-new"] and launch("data", "k.cubin", guarded=False) == [RAMP]
+@pytest.mark.parametrize("job", ["cupy_on_old_nvrtc", "torch_on_old_nvrtc"])
+def test_a_framework_whose_nvrtc_is_too_old_for_the_gpu(job, program, built):
+    """The frameworks know what NVRTC 11.7 cannot do, so it poses as the release that they came with."""
+    old = Toolkit("11.7", KIT / "toolkits/11.7/nvidia")
+    poser = built(
+        "poses_as_13.c",
+        "libnvrtc.so.13",
+        "-Wl,-soname,libnvrtc.so.13",
+        f"-Wl,--version-script={SOURCES}/poses_as_13.map",
+    )
+    env = {"REAL_NVRTC": old.nvrtc, "POSER": poser, "CUPY_CACHE_IN_MEMORY": "1", "USE_PYTORCH_KERNEL_CACHE": "0"}
+    bare, guarded = (program("frameworks.py", job, guarded=on, **env) for on in (False, True))
+    assert (bare.stdout, guarded.stdout) == ("does not compile\n", "right\n"), guarded.stderr
+    repairs = [
+        finding["repair"]
+        for record in guarded.records
+        for finding in record["findings"]
+        if finding["rule"] == "arch-too-new"
+    ]
+    assert repairs and all("the driver made the cubin" in repair for repair in repairs)
+
+
+def test_the_driver_s_cubin_has_the_assembler_s_options_and_the_globals(program):
+    run = program("frameworks.py", "cubin_of_old_nvrtc", Toolkit("11.7", KIT / "toolkits/11.7/nvidia").nvrtc)
+    assert run.stdout == "b'\\x7fELF' True 7\n"
+
+
+def test_flush_to_zero_spoils_no_constant(program):
+    bare, guarded = (
+        program("frameworks.py", "after_flush_denormal", guarded=on, CUPY_CACHE_IN_MEMORY="1") for on in (False, True)
+    )
+    assert (bare.stdout, guarded.stdout) == ("0\n", "5.521e-42\n") and guarded.stderr.count("[float-environment]") == 1
 
 
 @pytest.mark.parametrize("route", ["data", "ex", "file", "proc", "link", "library", "library file"])

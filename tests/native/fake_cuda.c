@@ -30,6 +30,20 @@ int cuModuleLoadDataEx(char** module, const char* image, unsigned count, int* ke
   return cuModuleLoadData(module, image);
 }
 int cuLinkAddData_v2(char** link, int kind, const char* image, size_t size) { return size == strlen(image) + 1 ? cuModuleLoadData(link, image) : 1; }
+
+// A link's cubin lists the options that it was given. It knows no target past 120.
+static __thread int has_context;
+static __thread char linked[256];
+int cuCtxSetCurrent(void* context) { return has_context = context != NULL, 0; }
+int cuCtxGetDevice(int* device) { return has_context ? (*device = 0) : 201; }
+int cuLinkCreate_v2(unsigned count, int* keys, size_t* values, char*** link) {
+  char* end = stpcpy(linked, "\177ELF");
+  for (unsigned at = 0; at < count; at++) end += sprintf(end, " %d=%zu", keys[at], values[at]);
+  return values[0] > 120 ? 1 : (*link = malloc(sizeof(char*)), 0);
+}
+int cuLinkComplete(char** link, char** cubin, size_t* size) { return *cubin = linked, *size = strlen(linked), 0; }
+int cuLinkDestroy(char** link) { return free(*link), free(link), 0; }
+
 int cuLibraryLoadData(char** library, const char* image) { return *library = copy(image), 0; }
 int cuLibraryLoadFromFile(char** library, const char* path) { return cuLibraryLoadData(library, contents(path)); }
 int cuLibraryGetKernel(char** kernel, char* library, const char* name) { return judge(library) ?: strcmp(name, "k") ? 500 : 0; }

@@ -100,12 +100,12 @@ fn write_to<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> 
         Ok(out.flush().map(|()| done)?)
     };
     if is_stdout(path) {
-        return buffered(&mut io::stdout().lock());
+        return buffered(&mut ui::stdout());
     }
     let cannot = || format!("cannot write {}", path.display());
     // A device or a pipe must not be replaced.
     if path.exists() && !path.is_file() {
-        return buffered(&mut std::fs::File::create(path).with_context(cannot)?);
+        return buffered(&mut ui::MayGoUnread(std::fs::File::create(path).with_context(cannot)?));
     }
     let folder = std::path::absolute(path)?.with_file_name("");
     let mut file = tempfile::Builder::new()
@@ -128,7 +128,7 @@ fn show(journals: &Journals, wanted: &str, json: bool) -> Result<ExitCode> {
         }
         found = true;
         if json {
-            return Ok(io::stdout().write_all(&[record.text, b"\n"].concat())?);
+            return Ok(ui::stdout().write_all(&[record.text, b"\n"].concat())?);
         }
         let outcome =
             record.outcome.map_or("unguarded".into(), |outcome| format!("{outcome:?}").to_lowercase());

@@ -1,8 +1,10 @@
-//! The objects that the loader has mapped, and writes to their data. Nothing here allocates.
+//! The objects that the loader has mapped, and writes to their data. Nothing allocates while the list is locked.
 
 use std::{
-    ffi::{CStr, c_int, c_void},
+    ffi::{CStr, OsString, c_int, c_void},
     ops::{ControlFlow, Range},
+    os::unix::ffi::OsStringExt,
+    path::PathBuf,
     sync::atomic::{AtomicU64, AtomicUsize, Ordering},
 };
 
@@ -58,6 +60,13 @@ pub fn find<T>(mut visit: impl FnMut(Object) -> Option<T>) -> Option<T> {
     // SAFETY: `step` outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(callback), (&raw mut step).cast()) };
     answer
+}
+
+/// A visit must not allocate: a `fork` that waits for it may hold the allocator's lock.
+pub fn path_of_first(wanted: impl Fn(Object) -> bool) -> Option<PathBuf> {
+    let mut path = Vec::with_capacity(libc::PATH_MAX as usize);
+    find(|object| wanted(object).then(|| path.extend_from_slice(object.path.to_bytes())))?;
+    Some(OsString::from_vec(path).into())
 }
 
 /// Visits the objects from this position in the list on, and returns how many there are in all.

@@ -39,10 +39,6 @@ impl Api {
             .filter(|&function| original != 0 && slot.original(function) == original)
             .find_map(thunk_for)
     }
-
-    pub fn was_ever_attached(&self) -> bool {
-        self.slots[0].epoch() != 0
-    }
 }
 
 /// Filled under the loader's lock, before any of its thunks is handed out.

@@ -1,11 +1,17 @@
 //! Writes to the host's stderr, and to nothing else that has taken its number.
 
-use std::io;
+use std::{
+    ffi::c_int,
+    fs::File,
+    io::{self, IsTerminal},
+    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
+    sync::atomic::{AtomicBool, Ordering},
+    time::{Duration, Instant},
+};
 
 use libc::STDERR_FILENO;
 
 use crate::os::{
-    errno::set_errno,
     signals::NoWriteSignals,
     start::{self, status_of},
 };
@@ -14,37 +20,97 @@ use crate::os::{
 /// that is no longer the first stderr has to look like a redirection.
 fn is_stderr_meant_for_messages() -> bool {
     let Some(now) = status_of(STDERR_FILENO) else { return false };
-    let is_same = |other: &libc::stat| (other.st_dev, other.st_ino) == (now.st_dev, now.st_ino);
+    let is_same = |other: &libc::stat| identity(other) == identity(&now);
     if start::stderr().is_some_and(is_same) {
         return true;
     }
-    // SAFETY: these only read the descriptor's state.
-    let (descriptor_flags, flags, is_terminal) = unsafe {
-        (
-            libc::fcntl(STDERR_FILENO, libc::F_GETFD),
-            libc::fcntl(STDERR_FILENO, libc::F_GETFL),
-            libc::isatty(STDERR_FILENO) == 1,
-        )
+    // SAFETY: these only read a descriptor's state.
+    let (flags_of, closes_on_exec) = (
+        |descriptor| unsafe { libc::fcntl(descriptor, libc::F_GETFL) },
+        unsafe { libc::fcntl(STDERR_FILENO, libc::F_GETFD) } & libc::FD_CLOEXEC != 0,
+    );
+    let flags = flags_of(STDERR_FILENO);
+    // The two ends of a pipe are one file, but differ in their flags.
+    let is_duplicate = |other, status: &libc::stat| is_same(status) && flags_of(other) == flags;
+    // A host that means to undo a redirection keeps a copy of the first stderr.
+    let is_saved_original = |other, status: &libc::stat| {
+        other > STDERR_FILENO && start::stderr().is_some_and(|first| identity(first) == identity(status))
     };
-    let is_duplicate = || {
-        (0..256).filter(|&other| other != STDERR_FILENO).filter_map(status_of).any(|other| is_same(&other))
+    let redirected = || {
+        (0..256).filter(|&other| other != STDERR_FILENO).any(|other| {
+            status_of(other)
+                .is_some_and(|status| is_duplicate(other, &status) || is_saved_original(other, &status))
+        })
     };
     // `dup2` clears close-on-exec, and most code that opens a file for itself sets it.
-    descriptor_flags & libc::FD_CLOEXEC == 0 && (is_terminal || flags & libc::O_APPEND != 0 || is_duplicate())
+    !closes_on_exec && (was_reopened_to_append() || redirected())
 }
 
-/// Not through std's stderr, whose lock a fork can leave held.
+fn identity(status: &libc::stat) -> (libc::dev_t, libc::ino_t) {
+    (status.st_dev, status.st_ino)
+}
+
+/// As by `freopen(log, "a", stderr)`.
+fn was_reopened_to_append() -> bool {
+    const IO_IS_APPENDING: c_int = 0x1000;
+    unsafe extern "C" {
+        static stderr: *const c_int;
+    }
+    // SAFETY: glibc's `FILE` starts with its flags, and the standard ones are never freed.
+    unsafe { stderr.as_ref() }.is_some_and(|flags| flags & IO_IS_APPENDING != 0)
+}
+
+/// Whether stderr takes a short write without blocking, now or at the host's own next one.
+fn has_room() -> bool {
+    let mut poll = libc::pollfd { fd: STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
+    let mut unread: c_int = 0;
+    // SAFETY: `poll` and `unread` are writable, and these only read the descriptor's state.
+    unsafe {
+        let capacity = libc::fcntl(STDERR_FILENO, libc::F_GETPIPE_SZ);
+        let is_crowded = capacity > 0
+            && libc::ioctl(STDERR_FILENO, libc::FIONREAD, &mut unread) == 0
+            && unread > capacity / 4;
+        !is_crowded && libc::poll(&mut poll, 1, 0) != 0
+    }
+}
+
+/// Not through std's stderr, whose lock a fork can leave held. What nobody reads in time is dropped.
 pub fn to_stderr(text: &str) {
+    const LONGEST_WAIT: Duration = Duration::from_secs(1);
+    /// A reader that has let us down once is not waited for until it reads again.
+    static STALLED: AtomicBool = AtomicBool::new(false);
     if text.is_empty() || !is_stderr_meant_for_messages() {
         return;
     }
     let _quiet = NoWriteSignals::new();
-    let mut rest = text.as_bytes();
+    // A terminal that has some room still blocks a longer write, and the host's descriptor is not ours to change.
+    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+    let terminal = io::stderr()
+        .is_terminal()
+        .then(|| File::options().write(true).custom_flags(flags).open("/proc/self/fd/2").ok())
+        .flatten();
+    let descriptor = terminal.as_ref().map_or(STDERR_FILENO, File::as_raw_fd);
+    let (mut rest, mut waited) = (text.as_bytes(), Duration::ZERO);
     while !rest.is_empty() {
-        // SAFETY: the pointer and the length are those of a slice.
-        match unsafe { libc::write(STDERR_FILENO, rest.as_ptr().cast(), rest.len()) } {
-            written @ 1.. => rest = &rest[written as usize..],
-            _ if io::Error::last_os_error().kind() == io::ErrorKind::Interrupted => set_errno(0),
+        // SAFETY: the pointer and the length lie within a slice.
+        let write = |length: usize| {
+            usize::try_from(unsafe { libc::write(descriptor, rest.as_ptr().cast(), length.min(rest.len())) })
+                .map_err(|_| io::Error::last_os_error().kind())
+        };
+        match if has_room() { write(libc::PIPE_BUF) } else { Err(io::ErrorKind::WouldBlock) } {
+            Ok(written @ 1..) => {
+                STALLED.store(false, Ordering::Relaxed);
+                rest = &rest[written..];
+            }
+            Err(io::ErrorKind::Interrupted) => {}
+            Err(io::ErrorKind::WouldBlock) if waited > LONGEST_WAIT => {
+                return STALLED.store(true, Ordering::Relaxed);
+            }
+            Err(io::ErrorKind::WouldBlock) if !STALLED.load(Ordering::Relaxed) => {
+                let paused = Instant::now();
+                std::thread::sleep(Duration::from_micros(200));
+                waited += paused.elapsed();
+            }
             _ => return,
         }
     }

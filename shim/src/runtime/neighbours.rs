@@ -1,12 +1,6 @@
 //! What else is loaded in the process: the caller, the runtime, the driver and the linker.
 
-use std::{
-    collections::BTreeMap,
-    ffi::{OsStr, c_int},
-    os::unix::ffi::OsStrExt,
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, ffi::c_int, path::PathBuf, sync::Arc};
 
 use cuguard_core::{cuda::version::Version, model::compiler::Host, toolkit::version::of_library};
 
@@ -51,21 +45,21 @@ pub fn of_call(return_address: usize) -> (Host, Option<Arc<str>>) {
     (versions, caller)
 }
 
-pub fn path_of(object: objects::Object) -> PathBuf {
-    OsStr::from_bytes(object.path.to_bytes()).into()
-}
-
 /// As the loader found it.
 pub fn path_holding(address: usize) -> Option<PathBuf> {
-    let path = objects::find(|object| object.contains(address).then(|| path_of(object)))?;
+    let path = objects::path_of_first(|object| object.contains(address))?;
     if path.as_os_str().is_empty() { std::env::current_exe().ok() } else { Some(path) }
 }
 
-/// The library whose file name starts so, and this function of it.
-fn function_in(file_name: &str, function: &str) -> Option<(PathBuf, usize, bool)> {
+pub fn is_nvrtc_loaded() -> bool {
+    objects::find(|object| object.dynamic().function("nvrtcCompileProgram")).is_some()
+}
+
+/// This function of the library whose file name starts so, and whether that has `cudaInitDevice`.
+fn function_in(file_name: &str, function: &str) -> Option<(usize, bool)> {
     objects::find(|object| {
         let dynamic = object.file_name().starts_with(file_name.as_bytes()).then(|| object.dynamic())?;
-        Some((path_of(object), dynamic.function(function)?, dynamic.function("cudaInitDevice").is_some()))
+        Some((dynamic.function(function)?, dynamic.function("cudaInitDevice").is_some()))
     })
 }
 
@@ -83,13 +77,14 @@ fn loaded_versions() -> Host {
     };
     let packed = |address| ask(address).map(|[number, _]| Version::from_number(number));
     // Before CUDA 12, which brought `cudaInitDevice`, asking the runtime would start the driver.
-    let cudart = function_in("libcudart", "cudaRuntimeGetVersion")
-        .and_then(|(path, address, is_12)| if is_12 { packed(address) } else { of_library(&path) });
+    let cudart = function_in("libcudart", "cudaRuntimeGetVersion").and_then(|(address, is_12)| {
+        if is_12 { packed(address) } else { of_library(&path_holding(address)?) }
+    });
     Host {
         cudart,
-        driver: function_in("libcuda.so", "cuDriverGetVersion").and_then(|(_, address, _)| packed(address)),
+        driver: function_in("libcuda.so", "cuDriverGetVersion").and_then(|(address, _)| packed(address)),
         nvjitlink: function_in("libnvJitLink", "nvJitLinkVersion")
-            .and_then(|(_, address, _)| ask(address))
+            .and_then(|(address, _)| ask(address))
             .map(|[major, minor]| Version::new(major, minor)),
         ..Host::default()
     }

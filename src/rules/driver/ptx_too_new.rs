@@ -4,7 +4,7 @@ use crate::{
         image::{Image, Refusal, UNSUPPORTED_PTX_VERSION, newest_ptx_for, ptx_version},
         version::Version,
     },
-    model::edit::Edit,
+    model::edit::{Edit, Meaning},
     rules::{
         context::Context,
         proposal::Proposal,
@@ -60,7 +60,11 @@ fn refused(refusal: &Refusal) -> Vec<Proposal> {
         (newest.minor.saturating_sub(1)..=newest.minor).rev().map(|minor| Version::new(newest.major, minor));
     let lowered = known.filter(|lower| *lower < version).map(|lower| {
         let ptx = [&text[..digits.start], lower.to_string().as_bytes(), &text[digits.end..], b"\0"].concat();
-        proposal.clone().repair(format!("loaded it as .version {lower}"), vec![Edit::Image(ptx)])
+        proposal.clone().repair(
+            Meaning::Kept,
+            format!("loaded it as .version {lower}"),
+            vec![Edit::Image(ptx)],
+        )
     });
     lowered.chain([proposal.clone()]).collect()
 }

@@ -1,10 +1,10 @@
 use crate::{
     cuda::compile_log::CompileLog,
     model::{
-        edit::{Edit, Folder, PathPosition},
+        edit::{Edit, Folder, Meaning, PathPosition},
         overlay::Overlay,
     },
-    rules::{context::Context, proposal::Proposal, rule::Rule},
+    rules::{context::Context, headers::placing::toolkit_folder, proposal::Proposal, rule::Rule},
     toolkit::CCCL_MARKER,
 };
 
@@ -51,7 +51,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     let mut edits = vec![Edit::Include(Folder::Overlay(overlay), PathPosition::Last)];
     edits.extend(
         cccl.filter(|_| on_path.is_none())
-            .map(|dir| Edit::Include(Folder::Existing(dir.clone()), PathPosition::Last)),
+            .map(|dir| Edit::Include(toolkit_folder(context, dir), PathPosition::Last)),
     );
-    vec![proposal.repair(format!("forwarded it to <{present}>"), edits)]
+    vec![proposal.repair(Meaning::Kept, format!("forwarded it to <{present}>"), edits)]
 }

@@ -1,14 +1,16 @@
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use crate::{
     cuda::{compile_log::CompileLog, version::Version},
     model::{
-        edit::{Edit, Folder, PathPosition},
+        edit::{Edit, Folder, Meaning, PathPosition},
         finding::Kind,
         outcome::HeadersInUse,
     },
     rules::{
+        blame::may_be_the_toolkit_s,
         context::{Context, IncludeDir},
+        headers::placing::toolkit_part,
         proposal::{Evidence, Proposal},
         rule::Rule,
     },
@@ -68,7 +70,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     let worth_trying = match log.missing_header() {
         // Within one major version, adding the one missing folder is the smaller repair.
         Some(header) => own.major != headers.version.major && Package::of(header).is_some(),
-        None => log.errors.iter().any(|error| error.place.is_some()),
+        None => may_be_the_toolkit_s(log),
     };
     if !worth_trying {
         return vec![];
@@ -77,12 +79,14 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     let wrong =
         context.include_path().iter().find(|dir| dir.version.is_some()).filter(|_| headers.path.is_some());
     match (wrong, context.matching_toolkits().next()) {
-        (Some(wrong), Some(right)) => vec![
-            proposal
-                .repair(format!("used instead: {}", right.dirs[0].display()), swap(context, wrong, right)),
-        ],
+        (Some(wrong), Some(right)) => vec![proposal.repair(
+            Meaning::Kept,
+            format!("used instead: {}", right.dirs[0].display()),
+            swap(context, wrong, right),
+        )],
         (Some(wrong), None) if context.compiler.bundles_headers => {
             vec![proposal.repair(
+                Meaning::Kept,
                 "used instead: the headers that NVRTC carries",
                 vec![Edit::Include(Folder::Bundled(own), PathPosition::Before(wrong.entries.start))],
             )]
@@ -109,12 +113,15 @@ fn swap(context: &Context, wrong: &IncludeDir, right: &Toolkit) -> Vec<Edit> {
         }
     }
     let start = of_family[0].entries.start;
-    // A CCCL of the application's that came later must not fall behind one in the new folders.
-    let vendored = context
-        .on_path(CCCL_MARKER)
-        .filter(|dir| !family.contains(&dir.path) && dir.version.is_none() && dir.entries.start > start);
-    let dirs = vendored.map(|dir| &dir.path).into_iter().chain(dirs);
-    dirs.map(|dir| Edit::Include(Folder::Existing(dir.clone()), PathPosition::Before(start))).collect()
+    // What the application supplies from a later folder, such as its own CCCL, must not fall behind the new ones.
+    let entries = |in_family: bool| -> BTreeSet<_> {
+        let later = context.include_path().iter().filter(|dir| dir.entries.start >= start);
+        let chosen = later.filter(|dir| (family.contains(&dir.path) || dir.version.is_some()) == in_family);
+        chosen.flat_map(|dir| context.disk.list(&dir.path)).collect()
+    };
+    let own_only = &entries(false) - &entries(true);
+    let folder = |dir| toolkit_part(context, dir, |name| !own_only.contains(name));
+    dirs.into_iter().map(|dir| Edit::Include(folder(dir), PathPosition::Before(start))).collect()
 }
 
 fn from_log_alone(context: &Context, log: &CompileLog) -> Vec<Proposal> {

@@ -2,10 +2,10 @@ use std::path::PathBuf;
 
 use crate::{
     cuda::compile_log::CompileLog,
-    model::edit::{Edit, Folder, PathPosition},
+    model::edit::{Edit, Folder, Meaning, PathPosition},
     rules::{
         context::Context,
-        headers::cccl_header_renamed,
+        headers::{cccl_header_renamed, placing::toolkit_folder},
         proposal::Proposal,
         rule::{EITHER_TOOL, Rule},
     },
@@ -22,7 +22,8 @@ pub static RULE: Rule = Rule {
         that pip puts the parts of a toolkit in separate folders and that CUDA 13 moved CCCL to `include/cccl`.",
     repair: Some(
         "The folder that holds the header goes last on the path. It comes from the toolkit that the application \
-        already uses, or from one that matches NVRTC, or from the headers that NVRTC 13.3 and later carry. With none, the \
+        already uses, or from one that matches NVRTC, or from the headers that NVRTC 13.3 and later carry. Of a folder that it shares with other packages, only \
+        its own headers are offered. With none, the \
         advice names the package to install.",
     ),
     tools: EITHER_TOOL,
@@ -52,8 +53,9 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         .map(|dir| {
             let moved = if dir.ends_with("cccl") { "; CUDA 13 moved it to include/cccl" } else { "" };
             RULE.propose(format!("{message}{moved}"), format!("pass -I{}", dir.display())).repair(
+                Meaning::Kept,
                 format!("added to the path: {}", dir.display()),
-                vec![Edit::Include(Folder::Existing(dir), place)],
+                vec![Edit::Include(toolkit_folder(context, &dir), place)],
             )
         })
         .collect();
@@ -76,6 +78,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         proposals.push(
             match compiler.version.filter(|_| compiler.bundles_headers && package.is_bundled(header)) {
                 Some(version) => proposal.repair(
+                    Meaning::Kept,
                     "added to the path: the headers that NVRTC carries",
                     vec![Edit::Include(Folder::Bundled(version), PathPosition::Last)],
                 ),

@@ -5,6 +5,7 @@ pub mod header_mismatch;
 pub mod host_header;
 pub mod missing_header;
 pub mod nv_target;
+pub mod placing;
 pub mod shadowed_header;
 pub mod standard_header;
 pub mod system_header;

@@ -1,7 +1,7 @@
 use crate::{
     cuda::compile_log::CompileLog,
     model::{
-        edit::{Edit, Folder, PathPosition},
+        edit::{Edit, Folder, Meaning, PathPosition},
         overlay::Overlay,
     },
     rules::{
@@ -52,6 +52,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     );
     let overlay = Overlay::new([(HEADER, include_str!("../stand_ins/include/nv_target.h"))]);
     vec![proposal.repair(
+        Meaning::Kept,
         "defined those macros",
         vec![Edit::Include(Folder::Overlay(overlay), PathPosition::Last), Edit::PreInclude(HEADER.into())],
     )]

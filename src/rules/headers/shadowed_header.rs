@@ -3,10 +3,11 @@ use std::path::Path;
 use crate::{
     cuda::compile_log::CompileLog,
     model::{
-        edit::{Edit, Folder, PathPosition},
+        edit::{Edit, Folder, Meaning, PathPosition},
         overlay::Overlay,
     },
     rules::{
+        blame::may_be_the_toolkit_s,
         context::{Context, IncludeDir},
         proposal::{Evidence, Proposal},
         rule::Rule,
@@ -28,7 +29,7 @@ pub static RULE: Rule = Rule {
 };
 
 fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
-    if log.missing_header().is_some() || log.errors.iter().all(|error| error.place.is_none()) {
+    if log.missing_header().is_some() || !may_be_the_toolkit_s(log) {
         return vec![];
     }
     let dirs = context.include_path();
@@ -80,6 +81,7 @@ fn proposal(log: &CompileLog, dir: &IncludeDir, stale: &[String], right: &Path) 
     )
     .evidence(if in_toolkit { Evidence::Likely } else { Evidence::Hunch })
     .repair(
+        Meaning::Kept,
         format!("used instead: those in {}", right.display()),
         vec![Edit::Include(Folder::Overlay(Overlay::new(forwards)), PathPosition::Before(dir.entries.start))],
     )

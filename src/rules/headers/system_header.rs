@@ -8,6 +8,7 @@ use crate::{
         headers::standard_header,
         proposal::{Evidence, Proposal},
         rule::Rule,
+        stand_ins::Language,
     },
     strings::matching::fits,
     toolkit::packages::Package,
@@ -21,6 +22,7 @@ pub static RULE: Rule = Rule {
     repair: Some(
         "The stand-ins of `standard-header` go ahead of the host's folders, which stay on the path.",
     ),
+    assumed_repair: Some("The same, where the code tests a macro of the host's that the stand-ins lack."),
     after,
     ..Rule::BASE
 };
@@ -48,10 +50,14 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         "take the host's folders off the path, and include libcu++'s headers, such as <cuda/std/cstdint>",
     );
     let proposal = proposal.evidence(if telltale { Evidence::Certain } else { Evidence::Likely });
-    match dirs.first() {
-        Some(dir) => {
-            standard_header::with_stand_ins(context, proposal, true, PathPosition::Before(dir.entries.start))
-        }
-        None => vec![proposal],
-    }
+    let Some(first) = dirs.first() else { return vec![proposal] };
+    // A header that one of the application's own folders supplies keeps its place.
+    let wanted = |name: &str| context.on_path(name).is_none_or(|dir| is_the_host_s(&dir));
+    standard_header::with_stand_ins(
+        context,
+        proposal,
+        Language::Cxx,
+        wanted,
+        PathPosition::Before(first.entries.start),
+    )
 }

@@ -1,6 +1,8 @@
 use crate::{
     cuda::compile_log::CompileLog,
-    rules::{context::Context, headers::host_header, proposal::Proposal, rule::Rule, stand_ins},
+    rules::{
+        context::Context, headers::host_header, own_code::includes, proposal::Proposal, rule::Rule, stand_ins,
+    },
     strings::matching::fits,
 };
 
@@ -39,11 +41,4 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         "in place of {header}, include only the parts for device code, such as <cub/block/block_reduce.cuh> or <cub/warp/warp_reduce.cuh>"
     );
     vec![RULE.propose(format!("{header} brings in host code, which NVRTC cannot compile"), advice)]
-}
-
-fn includes(source: &[u8]) -> impl Iterator<Item = &str> {
-    source.split(|&byte| byte == b'\n').filter_map(|line| {
-        let rest = line.trim_ascii_start().strip_prefix(b"#")?.trim_ascii_start().strip_prefix(b"include")?;
-        str::from_utf8(rest.split(|byte| b"<>\"".contains(byte)).nth(1)?).ok()
-    })
 }

@@ -1,12 +1,14 @@
 use crate::{
     cuda::{compile_log::CompileLog, options::DEBUG, version::Version},
-    model::edit::{Edit, Folder, PathPosition},
+    model::edit::{Edit, Meaning, PathPosition},
     rules::{
         context::Context,
+        headers::placing::toolkit_part,
         proposal::Proposal,
         rule::{EITHER_TOOL, Rule},
     },
-    toolkit::{CCCL_MARKER, version::of_cccl},
+    strings::matching::fits,
+    toolkit::{CCCL_MARKER, packages::is_toolkit_entry, version::of_cccl},
 };
 
 pub static RULE: Rule = Rule {
@@ -16,13 +18,15 @@ pub static RULE: Rule = Rule {
         to stderr, not to the log.",
     repair: Some(
         "The CCCL of CUDA 12.4 or 12.5 is used where one is at hand, which keeps the debug info. Otherwise `-dopt=on` is \
-        added, which loses most of it, and the finding says so.",
+        added, which loses most of it, and the finding says so. It would also fuse multiply-adds, which `-G` does not, so \
+        `--fmad=false` goes with it.",
     ),
     tools: EITHER_TOOL,
     after,
     ..Rule::BASE
 };
 
+const CCCL_FOLDERS: &str = "cuda cub thrust nv";
 const SOUND_CCCL: std::ops::RangeInclusive<Version> = Version::new(2, 3)..=Version::new(2, 4);
 
 fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
@@ -40,18 +44,30 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     let sound =
         sound.find(|dir| of_cccl(dir, context.disk).is_some_and(|version| SOUND_CCCL.contains(&version)));
     let swap = in_use.zip(sound).map(|(in_use, sound)| {
-        let mut edits =
-            vec![Edit::Include(Folder::Existing(sound.clone()), PathPosition::Before(in_use.entries.start))];
+        let mut edits = vec![Edit::Include(
+            toolkit_part(context, sound, |name| fits(CCCL_FOLDERS, name)),
+            PathPosition::Before(in_use.entries.start),
+        )];
         // Left on the path, it would supply the headers that the older CCCL lacks.
-        if in_use.version.is_none() {
+        if context.disk.list(&in_use.path).iter().all(|name| is_toolkit_entry(name))
+            && in_use.version.is_none()
+        {
             edits.push(Edit::Replace(in_use.entries.clone(), None));
         }
-        RULE.propose(&message, advice)
-            .repair(format!("used instead, with all debug info kept: {}", sound.display()), edits)
+        RULE.propose(&message, advice).repair(
+            Meaning::Kept,
+            format!("used instead, with all debug info kept: {}", sound.display()),
+            edits,
+        )
     });
     let optimized =
         RULE.propose(format!("{message}; -dopt=on avoids that, but most debug info is lost"), advice);
-    let optimized =
-        optimized.repair("added -dopt=on, so most debug info is lost", vec![Edit::Append("-dopt=on".into())]);
+    let mut edits: Vec<_> = options.all("fmad").map(|option| Edit::Replace(option.entries, None)).collect();
+    edits.extend(["-dopt=on", "--fmad=false"].map(|option| Edit::Append(option.into())));
+    let optimized = optimized.repair(
+        Meaning::Kept,
+        "added -dopt=on, so most debug info is lost, and --fmad=false, so that it fuses no multiply-add",
+        edits,
+    );
     swap.into_iter().chain([optimized]).collect()
 }

@@ -1,13 +1,17 @@
 use crate::{
     cuda::{compile_log::CompileLog, options::STD},
-    model::{compiler::Tool, edit::Edit, overlay},
+    model::{
+        compiler::Tool,
+        edit::{Edit, Meaning},
+    },
     rules::{
+        blame::is_in_toolkit,
         context::Context,
+        own_code::conditions::Change,
         proposal::{Evidence, Proposal},
         rule::{EITHER_TOOL, Rule},
     },
     strings::matching::leading_number,
-    toolkit::packages::Package,
 };
 
 pub static RULE: Rule = Rule {
@@ -18,6 +22,9 @@ pub static RULE: Rule = Rule {
     repair: Some(
         "Under NVRTC, the dialect is raised to the one that the header asks for. Under nvcc that would change \
         the host code too, so it is only explained.",
+    ),
+    assumed_repair: Some(
+        "The same, where the application's own code tests for the dialect, and so could take another branch.",
     ),
     tools: EITHER_TOOL,
     after,
@@ -47,14 +54,14 @@ pub fn named_in(message: &str) -> Option<u32> {
 }
 
 fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
-    let in_toolkit = |file: &str| Package::owns_file(file) || overlay::owns_file(file);
-    let errors: Vec<_> = log.errors.iter().filter(|error| error.file().is_some_and(in_toolkit)).collect();
+    let errors: Vec<_> = log.errors.iter().filter(|error| is_in_toolkit(error)).collect();
     if errors.is_empty() || log.missing_header().is_some() {
         return vec![];
     }
     let (wanted, evidence) = match errors.iter().find_map(|error| named_in(error.message)) {
         Some(named) => (vec![named], Evidence::Certain),
-        None => (vec![11, 17], Evidence::Hunch),
+        None if is_in_toolkit(&log.errors[0]) => (vec![11, 17], Evidence::Hunch),
+        None => return vec![],
     };
     let (current, options) = (dialect(context), &context.request.options);
     let proposals =
@@ -69,10 +76,29 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
                 .propose(format!("the toolkit's headers need C++{wanted}{has}"), format!("pass {flag}"))
                 .evidence(evidence);
             if context.compiler.tool == Tool::Nvrtc {
-                proposal.repair(format!("compiled with {flag}"), vec![edit])
+                proposal.repair(
+                    meaning(context, current.unwrap_or(3), wanted),
+                    format!("compiled with {flag}"),
+                    vec![edit],
+                )
             } else {
                 proposal
             }
         });
     proposals.collect()
+}
+
+fn meaning(context: &Context, current: u32, wanted: u32) -> Meaning {
+    let value = |dialect| match dialect {
+        ..11 => 199_711,
+        11 => 201_103,
+        14 => 201_402,
+        17 => 201_703,
+        _ => 202_002,
+    };
+    let (code, change) =
+        (context.own_code(), Change { name: "__cplusplus", asked: value(current), given: value(wanted) });
+    let compared = code.texts_with(change.name).any(|text| change.turns_a_comparison(text));
+    let test = code.uses("__cpp_*").or(compared.then_some(change.name));
+    Meaning::kept_without(test.map(|name| format!("the code tests {name}, and so may take another branch")))
 }

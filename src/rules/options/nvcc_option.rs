@@ -3,7 +3,7 @@ use crate::{
         compile_log::CompileLog,
         options::{Opt, Options, Origin},
     },
-    model::edit::Edit,
+    model::edit::{Edit, Meaning},
     rules::{context::Context, proposal::Proposal, rule::Rule},
     strings::matching::fits,
 };
@@ -14,7 +14,8 @@ pub static RULE: Rule = Rule {
     explanation: "Code that is built both ways often passes nvcc's flags to NVRTC, which rejects them.",
     repair: Some(
         "Flags that cannot change device code are dropped: those for the host compiler, the linker and nvcc's own \
-        work, and `--expt-relaxed-constexpr` and `--extended-lambda`, which only permit more. Any other gets its NVRTC spelling as advice.",
+        work, and `--expt-relaxed-constexpr` and `--extended-lambda`, which only permit more. The macros that they define under nvcc \
+        stay defined. Any other gets its NVRTC spelling as advice.",
     ),
     after,
     ..Rule::BASE
@@ -24,6 +25,18 @@ const HARMLESS: &str = "expt-relaxed-constexpr expt-extended-lambda extended-lam
     allow-unsupported-compiler forward-unknown-to-host-* Wno-deprecated-* cudart threads debug compile shared optimize";
 /// For nvcc, `-O` sets the level of host code alone.
 const HARMLESS_FOR_THE_HOST: &str = "-O0 -O1 -O2 -O3 -Os -m64 -g -fPIC -fpic -fPIE -pthread -Wall -Wextra -Wno-* -fvisibility=* -L* -lcud* -lcublas* -lm";
+/// What each defines under nvcc. Those of the host compiler reach device code too.
+const MACROS: [(&str, &str); 9] = [
+    ("expt-relaxed-constexpr", "__CUDACC_RELAXED_CONSTEXPR__=1"),
+    ("*extended-lambda", "__CUDACC_EXTENDED_LAMBDA__=1"),
+    ("-O1 -O2 -O3 -Os", "__OPTIMIZE__=1"),
+    ("-Os", "__OPTIMIZE_SIZE__=1"),
+    ("-pthread", "_REENTRANT=1"),
+    ("-fPIC -fPIE", "__PIC__=2 __pic__=2"),
+    ("-fpic", "__PIC__=1 __pic__=1"),
+    ("-fPIE", "__PIE__=2 __pie__=2"),
+    ("-O0", "__NO_INLINE__=1"),
+];
 const SPELLINGS: [(&str, &str); 4] = [
     ("generate-code gpu-code", "name one target with --gpu-architecture, and compile once for each"),
     ("system-include", "pass the folder with -I"),
@@ -60,14 +73,35 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
             SPELLINGS.iter().find(|(names, _)| rejected.origin == Origin::Nvcc && fits(names, rejected.name));
         return advice.map(|(_, advice)| RULE.propose(message(flag), *advice)).into_iter().collect();
     }
-    let (names, edits): (Vec<_>, Vec<_>) = options
+    let (names, mut edits): (Vec<_>, Vec<_>) = options
         .iter()
         .filter(is_harmless)
         .map(|option| (options.spelling(&option), Edit::Replace(option.entries, None)))
         .unzip();
     let names = if names.is_empty() { flag.into() } else { names.join(", ") };
-    vec![
-        RULE.propose(message(&names), format!("remove {names} from the options for NVRTC"))
-            .repair(format!("dropped {names}"), edits),
-    ]
+    let macros = macros_of(options);
+    edits.extend(macros.iter().map(|definition| Edit::Append(format!("-D{definition}"))));
+    let kept = if macros.is_empty() { String::new() } else { format!(", and kept {}", macros.join(", ")) };
+    let proposal = RULE.propose(message(&names), format!("remove {names} from the options for NVRTC"));
+    vec![proposal.repair(Meaning::Kept, format!("dropped {names}{kept}"), edits)]
+}
+
+fn macros_of(options: &Options) -> Vec<&'static str> {
+    let mut flags: Vec<String> = vec![];
+    for option in options.iter().filter(is_harmless) {
+        let given = match option.name {
+            "compiler-options" => option.value.split([',', ' ', '"']).map(String::from).collect(),
+            "optimize" => vec![format!("-O{}", option.value)],
+            name => vec![name.into()],
+        };
+        for flag in given {
+            // Of each of these kinds, the last counts.
+            flags.retain(|earlier| {
+                !["-O*", "-fPIC -fpic -fPIE"].iter().any(|kind| fits(kind, earlier) && fits(kind, &flag))
+            });
+            flags.push(flag);
+        }
+    }
+    let defined = MACROS.iter().filter(|(patterns, _)| flags.iter().any(|flag| fits(patterns, flag)));
+    defined.flat_map(|(_, macros)| macros.split(' ')).collect()
 }

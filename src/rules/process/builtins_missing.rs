@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use crate::{
     cuda::compile_log::CompileLog,
-    model::edit::Edit,
+    model::edit::{Edit, Meaning},
     rules::{context::Context, proposal::Proposal, rule::Rule},
     toolkit::{expand, layouts::LIBRARY_FOLDERS, packages::NVRTC},
 };
@@ -38,8 +38,11 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     let proposals = found.into_iter().map(|file| {
         let folder = file.parent().unwrap_or(&file).display();
         let advice = format!("add {folder} to LD_LIBRARY_PATH, with the file there under the name {wanted}");
-        RULE.propose(&message, advice)
-            .repair(format!("loaded {}", file.display()), vec![Edit::LoadLibrary(file)])
+        RULE.propose(&message, advice).repair(
+            Meaning::Kept,
+            format!("loaded {}", file.display()),
+            vec![Edit::LoadLibrary(file)],
+        )
     });
     proposals.collect()
 }

@@ -1,7 +1,10 @@
 use std::ops::Range;
 
 use crate::{
-    model::{edit::Edit, finding::Kind},
+    model::{
+        edit::{Edit, Meaning},
+        finding::Kind,
+    },
     rules::{context::Context, proposal::Proposal, rule::Rule},
     strings::matching::{contains, is_identifier_byte},
 };
@@ -11,8 +14,8 @@ pub static RULE: Rule = Rule {
     summary: "A C++ locale put separators into a number in a name expression",
     explanation: "Under a global C++ locale that groups digits, a stream writes the template argument 1024 as \
         `k<(int)1,024>`. That can compile without an error, as `k<1, 20>`.",
-    repair: Some(
-        "Only with `CUGUARD_UNGROUP_DIGITS=1`, since the text is also valid C++: the separators are removed from a \
+    assumed_repair: Some(
+        "The text is also valid C++. The separators are removed from a \
         number that follows an integer cast or has a group with a leading zero. The application still asks for the lowered \
         name by its own spelling. `k<16,256>` could be one number or two, so it gets a warning and no change.",
     ),
@@ -34,13 +37,16 @@ fn before(context: &Context) -> Option<Proposal> {
         "the global C++ locale groups digits, and the name expression {} seems to hold a number written that way",
         String::from_utf8_lossy(suspect)
     );
-    let advice =
-        "imbue std::locale::classic() into the stream that builds the name, or set CUGUARD_UNGROUP_DIGITS=1";
+    let advice = "imbue std::locale::classic() into the stream that builds the name";
     let proposal = RULE.propose(message, advice).kind(Kind::Warning);
     let joined: Vec<_> = expressions.iter().map(|expression| ungroup(expression, separator)).collect();
-    let wanted = context.settings.ungroup_digits && joined != *expressions;
-    Some(if wanted {
-        proposal.repair("removed the separators from the numbers", vec![Edit::NameExpressions(joined)])
+
+    Some(if joined != *expressions {
+        proposal.repair(
+            Meaning::Assumed("they could also be separate arguments".into()),
+            "removed the separators from the numbers",
+            vec![Edit::NameExpressions(joined)],
+        )
     } else {
         proposal
     })

@@ -1,7 +1,11 @@
 use std::sync::Arc;
 
 use crate::{
-    model::{edit::Edit, finding::Kind, request::Program},
+    model::{
+        edit::{Edit, Meaning},
+        finding::Kind,
+        request::Program,
+    },
     rules::{context::Context, proposal::Proposal, rule::Rule},
     strings::matching::is_identifier_byte,
 };
@@ -32,11 +36,11 @@ fn before(context: &Context) -> Option<Proposal> {
         "a global C++ locale that groups digits put separators into Jitify's include guards, so that they can collide",
         "update Jitify, or stop the library that calls std::locale::global (cuSPARSELt 0.2.0 does), or run with LC_ALL=C",
     );
-    Some(
-        proposal
-            .kind(Kind::Warning)
-            .repair("removed the separators from the guards", vec![Edit::Program(Arc::new(mended))]),
-    )
+    Some(proposal.kind(Kind::Warning).repair(
+        Meaning::Kept,
+        "removed the separators from the guards",
+        vec![Edit::Program(Arc::new(mended))],
+    ))
 }
 
 /// Where each guard's hash starts, and its text up to a comment or the end of the line.

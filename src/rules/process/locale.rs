@@ -1,6 +1,6 @@
 use crate::{
     cuda::version::Version,
-    model::{finding::Kind, request::ThreadState},
+    model::{edit::Meaning, finding::Kind, request::ThreadState},
     rules::{context::Context, proposal::Proposal, rule::Rule},
     strings::matching::contains,
 };
@@ -15,7 +15,7 @@ pub static RULE: Rule = Rule {
         "Every compile runs in the C locale, on the calling thread only, and the caller keeps its thread and \
         global locale. There is a finding only when the source has inline PTX with a decimal number.",
     ),
-    thread: ThreadState { c_locale: true },
+    thread: ThreadState { c_locale: true, ..ThreadState::UNTOUCHED },
     before,
     ..Rule::BASE
 };
@@ -32,7 +32,7 @@ fn before(context: &Context) -> Option<Proposal> {
             "run with LC_NUMERIC=C (and LC_ALL unset), or write the number in hexadecimal, as in 0f40300000",
         )
         .kind(Kind::Warning)
-        .repair("compiled in the C locale", vec![])
+        .repair(Meaning::Kept, "compiled in the C locale", vec![])
     })
 }
 

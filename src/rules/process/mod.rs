@@ -1,6 +1,7 @@
 //! The state of the calling process: its locales, its floating-point mode and its libraries.
 
 pub mod builtins_missing;
+pub mod float_environment;
 pub mod grouped_digits;
 pub mod jitify;
 pub mod jitify_guards;

@@ -2,7 +2,9 @@ use crate::{
     cuda::compile_log::CompileLog,
     model::edit::Edit,
     rules::{
+        blame::may_be_the_toolkit_s,
         context::Context,
+        headers::placing::{LIBCUDACXX_SWITCHES, meaning_of_including_first},
         proposal::{Evidence, Proposal},
         rule::{EITHER_TOOL, Rule},
     },
@@ -15,6 +17,9 @@ pub static RULE: Rule = Rule {
     explanation: "Up to CUDA 12.5 that header also declared `cuda::atomic` and `cuda::atomic_ref`. From 12.6 only `<cuda/atomic>` \
         does, and the first error is often just `qualified name is not allowed`.",
     repair: Some("`<cuda/atomic>` is included first."),
+    assumed_repair: Some(
+        "The same, where the code sets a macro of libcu++'s, which would then come too late.",
+    ),
     tools: EITHER_TOOL,
     after,
     ..Rule::BASE
@@ -32,7 +37,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     let unqualified = log.undeclared().any(|name| fits("atomic atomic_ref", name));
     let evidence = match () {
         () if named || (quoted && symptom) => Evidence::Likely,
-        () if (quoted || symptom || unqualified)
+        () if (symptom || unqualified || (quoted && may_be_the_toolkit_s(log)))
             && log.missing_header().is_none()
             && context.request.program.mentions("atomic") =>
         {
@@ -44,9 +49,9 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         "cuda::atomic is not declared: from CUDA 12.6, <cuda/std/atomic> no longer brings it in",
         "include <cuda/atomic>",
     );
-    vec![
-        proposal
-            .evidence(evidence)
-            .repair("included <cuda/atomic>", vec![Edit::PreInclude("cuda/atomic".into())]),
-    ]
+    vec![proposal.evidence(evidence).repair(
+        meaning_of_including_first(context, LIBCUDACXX_SWITCHES),
+        "included <cuda/atomic>",
+        vec![Edit::PreInclude("cuda/atomic".into())],
+    )]
 }

@@ -1,14 +1,14 @@
-use Source::*;
-
+use self::Source::{HighHalf, Intrinsic, Standard, Toolkit};
 use crate::{
     cuda::{compile_log::CompileLog, version::Version},
     model::{
         compiler::Tool,
-        edit::{Edit, Folder, PathPosition},
+        edit::{Edit, Folder, Meaning, PathPosition},
         overlay::Overlay,
     },
     rules::{
         context::Context,
+        own_code::declarations::{declares, uses_as_a_type},
         proposal::{Evidence, Proposal},
         rule::{EITHER_TOOL, Rule},
         stand_ins,
@@ -22,8 +22,12 @@ pub static RULE: Rule = Rule {
     explanation: "Code includes `cuda_bf16.h` only for `__CUDA_ARCH__ >= 800` but uses the type anyway. Or it relies on what \
         nvcc or an older NVRTC declared unasked: the device runtime, `INFINITY` and `NAN`, and intrinsics like `uint_as_float`.",
     repair: Some(
-        "The header is included first, or the name is defined. This happens only after a failure, because some programs \
-        define these types themselves.",
+        "The toolkit's header is included first, or that one name is declared. This happens only after a failure, because some \
+        programs define these types themselves.",
+    ),
+    assumed_repair: Some(
+        "The same, where the code declares the name itself, later or under an `#if`, or only calls `half` like a function, or sets \
+        a macro that the header would then miss.",
     ),
     tools: EITHER_TOOL,
     after,
@@ -33,18 +37,16 @@ pub static RULE: Rule = Rule {
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
     Toolkit(&'static str),
-    /// One of the guard's stand-ins. nvcc has the host's header already.
-    Standard(&'static str),
+    /// As in the stand-ins. nvcc has the host's header already.
+    Standard,
     /// The intrinsic that the old name stood for, which is this with the name in place of `{}`.
     Intrinsic(&'static str),
-    /// `mulhi` and `mul64hi` chose their intrinsic by signedness.
-    Overloads,
-    /// A float, by its bits.
-    Float(&'static str),
+    /// `mulhi` and `mul64hi` chose their intrinsic by the signedness of this type.
+    HighHalf(&'static str),
 }
 
 /// The first row that fits counts.
-const TABLE: [(&str, Source); 17] = [
+const TABLE: &[(&str, Source)] = &[
     (
         "__nv_fp8* __nv_cvt_*_fp8 __nv_cvt_*_fp8x2 __nv_cvt_fp8* __NV_E4M3 __NV_E5M2 __NV_SATFINITE __NV_NOSAT",
         Toolkit("cuda_fp8.h"),
@@ -68,26 +70,22 @@ const TABLE: [(&str, Source); 17] = [
       cudaGetParameterBuffer*",
         Toolkit("cuda_device_runtime_api.h"),
     ),
-    ("INFINITY HUGE_VALF", Float("0x7f800000")),
-    ("NAN", Float("0x7fc00000")),
     (
-        "HUGE_VAL M_PI M_PI_2 M_PI_4 M_1_PI M_2_PI M_2_SQRTPI M_E M_LN2 M_LN10 M_LOG2E M_LOG10E M_SQRT2 M_SQRT1_2",
-        Standard("math.h"),
+        "INFINITY NAN HUGE_VALF HUGE_VAL M_PI M_PI_2 M_PI_4 M_1_PI M_2_PI M_2_SQRTPI M_E M_LN2 M_LN10 M_LOG2E M_LOG10E M_SQRT2 M_SQRT1_2",
+        Standard,
     ),
     (
         "CHAR_BIT SHRT_MIN SHRT_MAX USHRT_MAX INT_MIN INT_MAX UINT_MAX LONG_MIN LONG_MAX ULONG_MAX LLONG_MIN LLONG_MAX ULLONG_MAX",
-        Standard("limits.h"),
+        Standard,
     ),
-    ("FLT_MIN FLT_MAX FLT_EPSILON DBL_MIN DBL_MAX DBL_EPSILON", Standard("float.h")),
-    (
-        "int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t intptr_t uintptr_t",
-        Standard("stdint.h"),
-    ),
+    ("FLT_MIN FLT_MAX FLT_EPSILON DBL_MIN DBL_MAX DBL_EPSILON", Standard),
+    ("int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t intptr_t uintptr_t", Standard),
     ("float_as_int int_as_float float_as_uint uint_as_float mul24 umul24", Intrinsic("__{}")),
     ("saturate", Intrinsic("__{}f")),
     ("float2int float2uint", Intrinsic("__{}_rz")),
     ("int2float uint2float", Intrinsic("__{}_rn")),
-    ("mulhi mul64hi", Overloads),
+    ("mulhi", HighHalf("int")),
+    ("mul64hi", HighHalf("long long")),
 ];
 
 fn look_up<'a>(context: &Context, name: &'a str) -> Option<(&'a str, Source)> {
@@ -99,13 +97,15 @@ fn look_up<'a>(context: &Context, name: &'a str) -> Option<(&'a str, Source)> {
 fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     let mut found: Vec<_> = log.undeclared().filter_map(|name| look_up(context, name)).collect();
     // A word like `half` is as likely a variable that the author forgot to declare.
-    let mut evidence = if found.iter().all(|(name, _)| fits("half saturate", name)) {
+    let mut evidence = if found.iter().all(|(name, _)| {
+        fits("half saturate", name) && !context.own_code().texts_with(name).any(|text| declares(text, name))
+    }) {
         Evidence::Hunch
     } else {
         Evidence::Likely
     };
     // Where the type was only declared ahead, the error need not name it.
-    if found.is_empty() && log.saying("complete").is_some() {
+    if found.is_empty() && log.errors.first().is_some_and(|error| error.message.contains("complete")) {
         let words =
             std::iter::once(log.text.as_bytes()).chain(context.request.program.texts()).flat_map(identifiers);
         let types = words
@@ -113,10 +113,14 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
             .filter_map(|word| look_up(context, str::from_utf8(word).ok()?));
         (found, evidence) = (types.take(1).collect(), Evidence::Hunch);
     }
+    let doubt = found.iter().find_map(|&(name, source)| doubt(context, name, source));
+    // A header serves all of its names.
     let mut missing: Vec<(&str, Source)> = vec![];
     for (name, source) in found {
-        let by_name = matches!(source, Intrinsic(_) | Float(_));
-        if !missing.iter().any(|&(other, same)| same == source && (!by_name || other == name)) {
+        if !missing
+            .iter()
+            .any(|&(other, same)| other == name || (same == source && matches!(source, Toolkit(_))))
+        {
             missing.push((name, source));
         }
     }
@@ -124,53 +128,97 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         return vec![];
     }
     let names = missing.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
-    let (causes, rest): (Vec<_>, (Vec<_>, Vec<_>)) =
-        missing.iter().map(|&(name, source)| remedy(context, name, source)).unzip();
-    let proposal = RULE.propose(causes.join("; "), rest.0.join("; ")).evidence(evidence);
-    vec![proposal.repair(format!("declared {names}"), rest.1.concat())]
+    let (causes, advice): (Vec<_>, Vec<_>) =
+        missing.iter().map(|&(name, source)| describe(name, source)).unzip();
+    let mut edits: Vec<_> = missing
+        .iter()
+        .filter_map(|(_, source)| {
+            if let Toolkit(header) = source { Some(Edit::PreInclude(header.to_string())) } else { None }
+        })
+        .collect();
+    let declarations: String =
+        missing.iter().filter_map(|&(name, source)| declaration(context, name, source)).collect();
+    if !declarations.is_empty() {
+        // Named by its content, since a later repair may add another.
+        let header =
+            stand_ins::unshadowed(&format!("{}.h", &blake3::hash(declarations.as_bytes()).to_hex()[..8]));
+        edits.extend([
+            Edit::Include(
+                Folder::Overlay(Overlay::new([(header.clone(), declarations)])),
+                PathPosition::Last,
+            ),
+            Edit::PreInclude(header),
+        ]);
+    }
+    let proposal = RULE.propose(causes.join("; "), advice.join("; ")).evidence(evidence);
+    vec![proposal.repair(Meaning::kept_without(doubt), format!("declared {names}"), edits)]
 }
 
-/// The cause, the advice and the edits.
-fn remedy(context: &Context, name: &str, source: Source) -> (String, (String, Vec<Edit>)) {
-    let define = |value: String| vec![Edit::Append(format!("-D{name}={value}"))];
-    let from_overlay = |overlay, header: &str| {
-        vec![Edit::Include(Folder::Overlay(overlay), PathPosition::Last), Edit::PreInclude(header.into())]
-    };
-    let from_host = format!("{name} is not declared: it comes from the host's headers, which NVRTC lacks");
+/// Why supplying the name might not give what the author meant by it.
+fn doubt(context: &Context, name: &str, source: Source) -> Option<String> {
+    let code = context.own_code();
+    if code.texts_with(name).any(|text| declares(text, name)) {
+        return Some(format!("the code has a {name} of its own, further down or under an #if"));
+    }
+    if fits("half half2", name) && !code.texts_with(name).any(|text| uses_as_a_type(text, name)) {
+        return Some(format!("{name} is only called, so it may be a function of the code's own"));
+    }
+    let switch = matches!(source, Toolkit(_))
+        .then(|| code.toolkit_switch("__CUDA_NO_* CUDA_NO_* __CUDA_*_DISABLE_* __CUDA_FP16_*"))?;
+    switch.map(|switch| format!("the header then comes before the code defines {switch}"))
+}
+
+/// The cause and the advice.
+fn describe(name: &str, source: Source) -> (String, String) {
     let unprefixed = format!("{name} is not declared: CUDA 12 dropped the unprefixed intrinsics");
     match source {
         Toolkit(header) => (
             format!("{name} is used, but {header} is not included at that point"),
-            (
-                format!("include <{header}>, outside any #if on __CUDA_ARCH__"),
-                vec![Edit::PreInclude(header.into())],
-            ),
+            format!("include <{header}>, outside any #if on __CUDA_ARCH__"),
         ),
-        Standard(header) => {
-            let advice = format!("define {name}, or include libcu++'s header for it");
-            (
-                from_host,
-                (advice, from_overlay(stand_ins::overlay(false, true), &stand_ins::unshadowed(header))),
-            )
-        }
-        Float(bits) => {
-            // Only the newer form can initialize a constant.
-            let constant = context.compiler.version >= Some(Version::new(12, 4));
-            let value = if constant {
-                format!("__builtin_bit_cast(float,{bits})")
-            } else {
-                format!("__int_as_float({bits})")
-            };
-            (from_host, (format!("define {name} as __int_as_float({bits})"), define(value)))
-        }
-        Intrinsic(pattern) => (
-            unprefixed,
-            (format!("call {}", pattern.replace("{}", name)), define(pattern.replace("{}", name))),
+        Standard => (
+            format!("{name} is not declared: it comes from the host's headers, which NVRTC lacks"),
+            format!("define {name}, or include libcu++'s header for it"),
         ),
-        Overloads => {
-            const HEADER: &str = "cuguard/mulhi.h";
-            let overlay = Overlay::new([(HEADER, include_str!("../stand_ins/include/mulhi.h"))]);
-            (unprefixed, (format!("call __{name} or __u{name}"), from_overlay(overlay, HEADER)))
-        }
+        Intrinsic(pattern) => (unprefixed, format!("call {}", pattern.replace("{}", name))),
+        HighHalf(_) => (unprefixed, format!("call __{name} or __u{name}")),
     }
+}
+
+fn declaration(context: &Context, name: &str, source: Source) -> Option<String> {
+    const FUNCTION: &str = "static __device__ __forceinline__";
+    Some(match source {
+        Toolkit(_) => return None,
+        Standard => {
+            // Only the newer form can initialize a constant.
+            let is_constant = context.compiler.version >= Some(Version::new(12, 4));
+            let line = stand_ins::declaration_of(name)?.replace(
+                "CUGUARD_FLOAT_FROM_BITS(",
+                if is_constant { "__builtin_bit_cast(float, " } else { "__int_as_float(" },
+            );
+            if line.contains("CUGUARD_INT64") {
+                format!("#ifndef CUGUARD_INT64\n#define CUGUARD_INT64 long\n#endif\n{line}")
+            } else {
+                line
+            }
+        }
+        // With an integer, it can only be a helper of the code's own.
+        Intrinsic(_) if name == "saturate" => format!(
+            "{FUNCTION} float saturate(float __x) {{ return __saturatef(__x); }}\n{FUNCTION} float saturate(double __x) {{ return __saturatef(__x); }}\n"
+        ),
+        Intrinsic(pattern) => format!("#define {name} {}\n", pattern.replace("{}", name)),
+        HighHalf(signed) => {
+            let unsigned = &*format!("unsigned {signed}");
+            let overload = |(a, b)| {
+                let (result, prefix) =
+                    if (a, b) == (signed, signed) { (signed, "__") } else { (unsigned, "__u") };
+                format!(
+                    "{FUNCTION} {result} {name}({a} __a, {b} __b) {{ return {prefix}{name}(__a, __b); }}\n"
+                )
+            };
+            [(signed, signed), (signed, unsigned), (unsigned, signed), (unsigned, unsigned)]
+                .map(overload)
+                .concat()
+        }
+    })
 }

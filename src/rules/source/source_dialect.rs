@@ -1,14 +1,13 @@
 use crate::{
     cuda::compile_log::CompileLog,
-    model::overlay,
     rules::{
+        blame::is_in_toolkit,
         context::Context,
         options::dialect_too_old::{dialect, named_in},
         proposal::Proposal,
         rule::{EITHER_TOOL, Rule},
     },
     strings::matching::{between, fits},
-    toolkit::packages::Package,
 };
 
 pub static RULE: Rule = Rule {
@@ -43,9 +42,7 @@ fn by_syntax(source_line: &str) -> Option<u32> {
 }
 
 fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
-    let in_own_code = log.errors.iter().filter(|error| {
-        error.file().is_some_and(|file| !Package::owns_file(file) && !overlay::owns_file(file))
-    });
+    let in_own_code = log.errors.iter().filter(|error| error.place.is_some() && !is_in_toolkit(error));
     let named = in_own_code.filter_map(|error| {
         let keyword = between(error.message, "identifier \"", "\" is undefined");
         let by_keyword = KEYWORDS

@@ -3,7 +3,7 @@ use std::path::Path;
 use crate::{
     cuda::compile_log::CompileLog,
     model::{
-        edit::{Edit, Folder, PathPosition},
+        edit::{Edit, Folder, Meaning, PathPosition},
         overlay::{self, Overlay},
     },
     rules::{
@@ -54,6 +54,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     let overlay =
         Overlay::new([(HEADER, format!("{}{}", overlay::mended_copy_of(&path), strip_const(&text)))]);
     vec![proposal.repair(
+        Meaning::Kept,
         "used a copy of transform_scan.h that strips the const",
         vec![Edit::Include(Folder::Overlay(overlay), PathPosition::First)],
     )]

@@ -1,8 +1,9 @@
-//! Stand-ins for the standard headers that have an exact meaning on the device.
+//! Stand-ins for the standard headers that have an exact meaning on the device. They offer only names whose
+//! values, sizes and layouts are the host's, which `tests/stand_ins` checks.
 
-use std::borrow::Cow;
+mod template;
 
-use crate::model::overlay::Overlay;
+use crate::{model::overlay::Overlay, rules::own_code::tokens, strings::matching::fits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
@@ -10,97 +11,109 @@ pub enum Language {
     Cxx,
 }
 
+macro_rules! texts {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("include/", $name)))),*] };
+}
+
+const TEXTS: &[(&str, &str)] = texts![
+    "algorithm.hpp",
+    "assert.h",
+    "built_in.h",
+    "config.h",
+    "float.h",
+    "global_math.h",
+    "integer_types.h",
+    "inttypes.h",
+    "limits.h",
+    "limits.hpp",
+    "math.h",
+    "stddef.h",
+    "stdint.h",
+    "stdlib.h",
+    "tuple.hpp",
+    "type_traits.hpp",
+    "utility.hpp"
+];
 /// Each serves `name.h` and `cname`.
-const C: [(&str, &str); 7] = [
-    ("stdint", include_str!("include/stdint.h")),
-    ("stddef", include_str!("include/stddef.h")),
-    ("limits", include_str!("include/limits.h")),
-    ("float", include_str!("include/float.h")),
-    ("math", include_str!("include/math.h")),
-    ("stdlib", include_str!("include/stdlib.h")),
-    ("inttypes", include_str!("include/inttypes.h")),
-];
-/// What the device has of these is built into NVRTC. They share the stand-in for `stdlib.h`.
-const BUILT_IN: [&str; 4] = ["assert", "stdio", "string", "stdbool"];
-const CXX: [(&str, &str); 4] = [
-    ("type_traits", include_str!("include/type_traits.hpp")),
-    ("limits", include_str!("include/limits.hpp")),
-    ("utility", include_str!("include/utility.hpp")),
-    ("algorithm", include_str!("include/algorithm.hpp")),
-];
-/// Too large to stand in for, so these need libcu++.
-const FORWARDED: [&str; 13] = [
-    "array",
-    "bit",
-    "concepts",
-    "functional",
-    "initializer_list",
-    "iterator",
-    "numbers",
-    "numeric",
-    "optional",
-    "ratio",
-    "span",
-    "tuple",
-    "variant",
-];
+const C: &str = "stdint stddef limits float math stdlib inttypes assert stdio string stdbool";
+/// What the device has of these is built into NVRTC.
+const BUILT_IN: &str = "stdio string stdbool";
+const CXX: &str = "type_traits limits utility algorithm tuple";
+/// Too large to stand in for, so these need libcu++. NVRTC has `std::initializer_list` built in.
+const FORWARDED: &str =
+    "array bit concepts functional initializer_list iterator numbers numeric optional ratio span variant";
 
 fn c_stem(header: &str) -> Option<&str> {
-    let stem = header.strip_suffix(".h").or(header.strip_prefix('c'))?;
-    (C.iter().any(|(name, _)| *name == stem) || BUILT_IN.contains(&stem)).then_some(stem)
+    header.strip_suffix(".h").or(header.strip_prefix('c')).filter(|stem| fits(C, stem))
 }
 
 pub fn language_of(header: &str) -> Option<Language> {
-    let is_cxx = CXX.iter().any(|(name, _)| *name == header) || FORWARDED.contains(&header);
-    if is_cxx { Some(Language::Cxx) } else { c_stem(header).map(|_| Language::C) }
+    if fits(CXX, header) || fits(FORWARDED, header) {
+        Some(Language::Cxx)
+    } else {
+        c_stem(header).map(|_| Language::C)
+    }
 }
 
 /// The name under `cuda/std/` of libcu++'s counterpart.
 pub fn libcudacxx_name(header: &str) -> Option<String> {
     match c_stem(header) {
         Some("inttypes") => Some("cstdint".into()),
-        Some(stem) => (!BUILT_IN.contains(&stem)).then(|| format!("c{stem}")),
+        Some(stem) => (stem != "assert" && !fits(BUILT_IN, stem)).then(|| format!("c{stem}")),
         None => Some(header.into()),
     }
 }
 
-/// A name for the stand-in that no folder of the application's has too.
-pub fn unshadowed(header: &str) -> String {
-    format!("cuguard/{header}")
+/// A name for a stand-in's text that no folder of the application's has too.
+pub fn unshadowed(file: &str) -> String {
+    format!("cuguard/{file}")
 }
 
-pub fn overlay(with_cxx: bool, use_libcudacxx: bool) -> Overlay {
-    let config = format!(
-        "#define CUGUARD_MAY_USE_LIBCUDACXX {}\n{}",
-        u8::from(use_libcudacxx),
-        include_str!("include/config.h")
-    );
-    let mut files: Vec<(String, Cow<str>)> = vec![(unshadowed("config.h"), config.into())];
-    let include = |file: &str| Cow::from(format!("#include \"{}\"\n", unshadowed(file)));
-    files.extend(C.map(|(stem, text)| (unshadowed(&format!("{stem}.h")), text.into())));
-    for (stem, file) in
-        C.map(|(stem, _)| (stem, stem)).into_iter().chain(BUILT_IN.map(|stem| (stem, "stdlib")))
-    {
-        files.extend(
-            [format!("{stem}.h"), format!("c{stem}")].map(|name| (name, include(&format!("{file}.h")))),
-        );
-    }
-    if with_cxx {
-        for (name, text) in CXX {
-            files.extend([
-                (unshadowed(&format!("{name}.hpp")), text.into()),
-                (name.into(), include(&format!("{name}.hpp"))),
-            ]);
-        }
-        for name in FORWARDED {
-            // NVRTC has `std::initializer_list` built in.
-            let forward = if name == "initializer_list" {
-                String::new()
+/// The line with which the stand-ins declare one macro or integer type, and what that needs.
+pub fn declaration_of(name: &str) -> Option<String> {
+    let is_it = |line: &&str| match tokens::of(line.as_bytes()).collect::<Vec<_>>()[..] {
+        ["#", "define", defined, ..] | ["typedef", .., defined, ";"] => defined == name,
+        _ => false,
+    };
+    let line = TEXTS
+        .iter()
+        .filter(|(file, _)| file.ends_with(".h"))
+        .flat_map(|(_, text)| text.lines())
+        .filter(|line| line.contains(name))
+        .find(is_it)?;
+    Some(format!("{line}\n"))
+}
+
+/// The stand-ins for the headers that are `wanted`.
+pub fn overlay(use_libcudacxx: bool, wanted: impl Fn(&str) -> bool) -> Overlay {
+    let include = |file: &str| format!("#include \"{}\"\n", unshadowed(file));
+    let mut files: Vec<_> = TEXTS
+        .iter()
+        .map(|(file, text)| {
+            let switch = if *file == "config.h" {
+                format!("#define CUGUARD_MAY_USE_LIBCUDACXX {}\n", u8::from(use_libcudacxx))
             } else {
-                format!("#include <cuda/std/{name}>\n")
+                String::new()
             };
-            files.push((name.into(), format!("{forward}{}", include("type_traits.hpp")).into()));
-        }
-    }
+            (unshadowed(file), switch + &template::expand(text))
+        })
+        .collect();
+    let c = C.split(' ').flat_map(|stem| {
+        let file = if fits(BUILT_IN, stem) { "built_in.h".into() } else { format!("{stem}.h") };
+        [
+            (format!("{stem}.h"), include(if stem == "math" { "global_math.h" } else { &file })),
+            (format!("c{stem}"), include(&file)),
+        ]
+    });
+    let cxx = CXX.split(' ').map(|name| (name.to_owned(), include(&format!("{name}.hpp"))));
+    let forwarded = FORWARDED.split(' ').map(|name| {
+        let forward = if name == "initializer_list" {
+            String::new()
+        } else {
+            template::expand(&format!("CUGUARD_FORWARD {name}"))
+        };
+        (name.to_owned(), include("utility.hpp") + &forward)
+    });
+    files.extend(c.chain(cxx).chain(forwarded).filter(|(name, _)| wanted(name)));
     Overlay::new(files)
 }

@@ -21,7 +21,7 @@ pub static RULE: Rule = Rule {
 
 fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     let proposal = rejected(context, log).and_then(|(text, asked)| {
-        let last = last_supported_by(asked.capability)?;
+        let last = last_supported_by(asked.capability).filter(|_| asked.is_plausible())?;
         let oldest = context.compiler.archs.iter().min();
         if oldest.is_some_and(|&oldest| oldest <= asked.capability) {
             return None;

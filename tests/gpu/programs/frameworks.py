@@ -1,5 +1,6 @@
 """Small jobs for each framework. The first argument names one."""
 
+import ctypes
 import hashlib
 import locale
 import os
@@ -105,6 +106,66 @@ def cupy_in_german():
         'extern "C" __global__ void k(float* out) { float x = *out; asm("add.f32 %0, %0, 2.75;" : "+f"(x)); *out = x; }'
     )
     run_with_cupy(lambda cupy: cupy.RawKernel(source, "k"))
+
+
+def cupy_on_old_nvrtc():
+    ctypes.CDLL(os.environ["POSER"])
+    import cupy
+
+    out = cupy.asarray([0.0] * 32, "float32")
+    source = 'extern "C" __global__ void k(float* out) { out[threadIdx.x] = 3.f * threadIdx.x + 1; }'
+    try:
+        cupy.RawKernel(source, "k")((1,), (32,), (out,))
+    except cupy.cuda.compiler.CompileException:
+        return print("does not compile")
+    print("right" if out.get().tolist() == [3.0 * n + 1 for n in range(32)] else out)
+
+
+def torch_on_old_nvrtc():
+    ctypes.CDLL(os.environ["POSER"])
+    import torch
+
+    values = torch.linspace(0.1, 3, 64)
+    try:
+        pairs = [
+            (function(values.cuda()).cpu(), function(values)) for function in (torch.special.i0, torch.special.erfcx)
+        ]
+    except RuntimeError as error:
+        return print("does not compile" if "gpu-architecture" in str(error) else error)
+    print("right" if all(torch.allclose(*pair) for pair in pairs) else pairs)
+
+
+def cubin_of_old_nvrtc(library):
+    import cupy
+
+    from devtools import client
+
+    cupy.cuda.runtime.free(0)
+    body = "".join(f"float v{n} = out[{n}];" for n in range(60)) + "".join(
+        f"out[v{n} > 0] += v{59 - n};" for n in range(60)
+    )
+    source = f'__constant__ int unused = 7; extern "C" __global__ void k(volatile float* out) {{ {body} }}'
+
+    def load(*options):
+        program, module = client.Program(client.load(library), source), cupy.cuda.Module()
+        assert program.compile(["-arch=sm_90", *options]) == 0
+        module.load(cubin := program.read("CUBIN"))
+        return cubin, module, cupy.cuda.driver.funcGetAttribute(4, module.get_function("k").ptr)
+
+    (cubin, module, capped), (_, _, free) = load("--maxrregcount=32"), load()
+    unused = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(module.get_global_var("unused"), 4, module), 0)
+    print(cubin[:4], capped <= 32 < free, cupy.ndarray(1, "int32", unused).get()[0])
+
+
+def after_flush_denormal():
+    import cupy
+    import torch
+
+    out = cupy.asarray([1.0], "float32")
+    assert torch.set_flush_denormal(True)
+    cupy.RawKernel('extern "C" __global__ void k(float* out) { *out = expf(-95.f); }', "k")((1,), (1,), (out,))
+    torch.set_flush_denormal(False)
+    print(f"{out.get()[0]:.4g}")
 
 
 globals()[sys.argv[1]](*sys.argv[2:])

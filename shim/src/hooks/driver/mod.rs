@@ -1,5 +1,6 @@
 //! The driver's API, and what happens when it refuses an image.
 
+pub mod linker;
 mod loads;
 
 use std::{
@@ -20,8 +21,8 @@ use cuguard_core::{
 };
 
 use crate::{
-    hooks::{nvrtc, stubs::forward_noting_stub},
-    runtime::{console::say, report, settings::settings, shield::shielded},
+    hooks::stubs::forward_noting_stub,
+    runtime::{console::say, neighbours, report, settings::settings, shield::shielded},
 };
 
 type Handle = *mut c_void;
@@ -53,6 +54,9 @@ api! {
         fn cuDeviceGetCount(count: *mut c_int);
         fn cuDeviceGetAttribute(value: *mut c_int, attribute: c_int, device: c_int);
         fn cuLibraryGetKernel(kernel: *mut Handle, library: Handle, name: *const c_char);
+        fn cuLinkCreate_v2(count: c_uint, keys: Keys, values: Values, link: *mut Handle);
+        fn cuLinkComplete(link: Handle, cubin: *mut *const u8, size: *mut usize);
+        fn cuLinkDestroy(link: Handle);
         fn cuLibraryUnload(library: Handle);
     }
 }
@@ -114,7 +118,7 @@ impl Driver {
         report::record(SystemTime::now(), || Record::of_load(function, refusal.driver, &outcome));
         // Programs that compile nothing try images in turn, and expect refusals.
         for finding in
-            findings.iter().filter(|_| outcome.status == Status::Repaired || nvrtc::API.was_ever_attached())
+            findings.iter().filter(|_| outcome.status == Status::Repaired || neighbours::is_nvrtc_loaded())
         {
             say(|console| console.finding(settings, function, finding));
         }

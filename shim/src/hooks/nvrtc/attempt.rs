@@ -1,14 +1,14 @@
 //! One real compile.
 
-use super::Nvrtc;
 use std::{cell::OnceCell, ffi::c_int, time::Instant};
 
 use cuguard_core::model::{compiler::Attempt, request::ThreadState};
 
+use super::Nvrtc;
 use crate::{
     hooks::nvrtc::{Handle, Strings},
     os::errno::set_errno,
-    runtime::locale::CLocale,
+    runtime::thread_state::in_thread_state,
 };
 
 #[derive(Clone, Copy)]
@@ -40,14 +40,15 @@ impl Errno {
 /// The arguments keep the contract of `nvrtcCompileProgram`.
 pub unsafe fn attempt(arguments: &Arguments, errno: &Errno, thread: ThreadState) -> Attempt {
     let Arguments { nvrtc, program, count, options, .. } = *arguments;
-    let locale = thread.c_locale.then(CLocale::enter);
     let started = Instant::now();
-    set_errno(errno.caller_s);
-    // SAFETY: the caller's promise.
-    let result = unsafe { nvrtc.nvrtcCompileProgram(program, count, options) };
-    _ = errno.after_first.set(crate::os::errno::errno());
+    let result = in_thread_state(thread, || {
+        set_errno(errno.caller_s);
+        // SAFETY: the caller's promise.
+        let result = unsafe { nvrtc.nvrtcCompileProgram(program, count, options) };
+        _ = errno.after_first.set(crate::os::errno::errno());
+        result
+    });
     let duration = started.elapsed();
-    drop(locale);
     const INVALID_PROGRAM: c_int = 4;
     Attempt {
         result,

@@ -29,7 +29,7 @@ use super::{
 };
 use crate::{
     hooks::stubs::{forward_noting_stub, note_arrival},
-    runtime::{console::say, locale, neighbours, report, settings::settings, shield::shielded},
+    runtime::{console::say, floats, locale, neighbours, report, settings::settings, shield::shielded},
 };
 
 thread_local!(static GUARDING: Cell<bool> = const { Cell::new(false) });
@@ -72,6 +72,7 @@ unsafe fn compile(arguments: &Arguments, errno: &Errno, after_fault: bool) -> c_
     };
     let (versions, caller) = neighbours::of_call(arguments.return_address);
     let host = Host {
+        float_mode: floats::departure_from_default(),
         decimal_comma: locale::has_decimal_comma(),
         digit_separator: Some(locale::digit_separator),
         ..versions
@@ -177,7 +178,7 @@ fn answers(request: &Request, compiled: &mut CallResult, copy: Option<Handle>, t
     Answers {
         copy,
         log: compiled.log.take().map(|log| [&log[..], b"\0"].concat()),
-        ptx_as_cubin: compiled.outcome.attempts.ptx_as_cubin,
+        cubin: compiled.cubin.take().map(Result::ok),
         name_expressions,
         cached_is_current: served.is_some(),
         cached: served.map(Arc::new).or(tracked.answers.cached.clone()),

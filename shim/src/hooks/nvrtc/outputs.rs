@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use cuguard_core::model::{compiler::SUCCESS, outcome::Outputs};
+use cuguard_core::model::{
+    compiler::{COMPILATION_FAILED, SUCCESS},
+    outcome::Outputs,
+};
 
 use super::{
     Function::{self, *},
@@ -63,6 +66,13 @@ impl Nvrtc {
 
     /// # Safety
     /// `program` is alive.
+    pub(super) unsafe fn ptx(self, program: Handle) -> Vec<u8> {
+        // SAFETY: the caller's promise.
+        unsafe { self.read(PTX, program) }.unwrap_or_default()
+    }
+
+    /// # Safety
+    /// `program` is alive.
     pub(super) unsafe fn outputs(self, program: Handle, name_expressions: &[Vec<u8>]) -> Option<Outputs> {
         // SAFETY: the caller's promise.
         let image =
@@ -104,22 +114,29 @@ pub unsafe fn get(nvrtc: Nvrtc, function: Function, program: Handle, out: *mut c
         return unsafe { nvrtc.call(function, program, out) };
     };
     let wants_size = function == asked.0;
-    let getters = if asked == CUBIN && answers.ptx_as_cubin { PTX } else { asked };
+    let cubin = answers.cubin.as_ref().filter(|_| asked == CUBIN);
+    if cubin == Some(&None) {
+        if wants_size {
+            // SAFETY: the caller's `out` has room for a size.
+            unsafe { out.cast::<usize>().write(0) };
+        }
+        return COMPILATION_FAILED;
+    }
     // A later compile that makes no such output leaves the earlier one readable.
     // SAFETY: as above.
     let survives =
-        || getters != PTX && unsafe { nvrtc.read(getters, program) }.is_some_and(|bytes| bytes.is_empty());
+        || asked != PTX && unsafe { nvrtc.read(asked, program) }.is_some_and(|bytes| bytes.is_empty());
     let cached = answers
         .cached
         .as_ref()
-        .and_then(|cached| cached.images.get(getters.1.name()))
+        .and_then(|cached| cached.images.get(asked.1.name()))
         .filter(|_| answers.cached_is_current || survives());
     // SAFETY: the caller's `out` has room for a size, or for as many bytes as the size that we gave it.
     unsafe {
-        match if getters == LOG { answers.log.as_ref() } else { cached } {
+        match if asked == LOG { answers.log.as_ref() } else { cubin.and_then(Option::as_ref).or(cached) } {
             Some(bytes) if wants_size => out.cast::<usize>().write(bytes.len()),
             Some(bytes) => out.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
-            None => return nvrtc.call(if wants_size { getters.0 } else { getters.1 }, program, out),
+            None => return nvrtc.call(function, program, out),
         }
     }
     SUCCESS

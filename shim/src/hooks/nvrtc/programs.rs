@@ -36,7 +36,8 @@ pub struct Answers {
     pub copy: Option<Handle>,
     /// With its NUL.
     pub log: Option<Vec<u8>>,
-    pub ptx_as_cubin: bool,
+    /// Where NVRTC made none: what the cubin calls give, if they do not fail.
+    pub cubin: Option<Option<Vec<u8>>>,
     /// Sorted by the caller's spelling.
     pub name_expressions: Vec<NameExpression>,
     /// It stays after a later compile, since the caller may hold pointers into it.

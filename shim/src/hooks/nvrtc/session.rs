@@ -8,6 +8,7 @@ use std::{
 };
 
 use cuguard_core::{
+    cuda::assembly::{Assembly, NoCubin},
     files::{disk::Stamp, opened::OpenedFiles},
     model::{
         compiler::{Attempt, Compiler, LoadedNvrtc, SUCCESS},
@@ -22,7 +23,12 @@ use super::{
     describe::Described,
     programs::{self, Tracked},
 };
-use crate::{elf::objects, hooks::nvrtc::file_calls, os::signals::NoWriteSignals, runtime::neighbours};
+use crate::{
+    elf::objects,
+    hooks::{driver::linker, nvrtc::file_calls},
+    os::signals::NoWriteSignals,
+    runtime::{settings::settings, thread_state::in_thread_state},
+};
 
 pub struct Session<'a> {
     /// Its maker vouches for these.
@@ -149,6 +155,11 @@ impl Compiler for Session<'_> {
         attempt
     }
 
+    fn ptx(&self) -> Vec<u8> {
+        // SAFETY: the program is alive for the length of the call.
+        unsafe { self.arguments.nvrtc.ptx(self.copy().unwrap_or(self.arguments.program)) }
+    }
+
     fn load_library(&mut self, path: &Path) -> Result<(), String> {
         // SAFETY: the path is a C string. The library stays loaded, for NVRTC to find by its name.
         if !unsafe {
@@ -224,8 +235,12 @@ impl LoadedNvrtc for Session<'_> {
         let is_it = |object: objects::Object| {
             object.file_name().starts_with(b"libnvrtc-builtins") && object.dynamic().is_called(&name)
         };
-        objects::find(|object| is_it(object).then(|| neighbours::path_of(object)))
-            .map(|path| path.canonicalize().unwrap_or(path))
+        objects::path_of_first(is_it).map(|path| path.canonicalize().unwrap_or(path))
+    }
+
+    fn assemble(&self, ptx: &[u8], assembly: &Assembly) -> Result<Vec<u8>, NoCubin> {
+        // The driver's compiler folds constants too.
+        in_thread_state(settings().thread_state(), || linker::assemble(ptx, assembly))
     }
 
     fn has_flow_callback(&self) -> bool {

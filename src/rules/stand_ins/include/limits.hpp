@@ -1,4 +1,5 @@
-// std::numeric_limits: libcu++'s, or else one for the built-in numbers.
+// std::numeric_limits for the built-in numbers: libcu++'s, or else our own. All of it is templates, since
+// NVRTC makes a global of each constant in a class that it has instantiated.
 #ifndef CUGUARD_LIMITS_HPP
 #define CUGUARD_LIMITS_HPP
 #include "type_traits.hpp"
@@ -7,44 +8,69 @@
 #include <cuda/std/limits>
 #else
 #include "float.h"
+#endif
+
 namespace std {
 
-template <class T> struct numeric_limits { static constexpr bool is_specialized = false; };
-template <class T> struct numeric_limits<const T> : numeric_limits<T> {};
+template <class _T, bool = is_integral<_T>::value, bool = is_floating_point<_T>::value> struct __cuguard_limits {
+  static constexpr bool is_specialized = false;
+};
+template <class _T> struct numeric_limits : __cuguard_limits<_T> {
+  static_assert(!is_same<_T, long double>::value, "the device has no long double, so the host's limits do not hold");
+};
+template <class _T> struct numeric_limits<const _T> : numeric_limits<_T> {};
+template <class _T> struct numeric_limits<volatile _T> : numeric_limits<_T> {};
+template <class _T> struct numeric_limits<const volatile _T> : numeric_limits<_T> {};
 
-#define CUGUARD_LIMIT(name, value) __device__ static constexpr T name() noexcept { return value; }
+#define CUGUARD_LIMIT(_Name, ...) __device__ static constexpr _T _Name() noexcept { return __VA_ARGS__; }
 
-template <class T> struct cuguard_integer_limits {
+#ifdef __cpp_char8_t
+#define CUGUARD_IS_CHAR8 is_same<_T, char8_t>::value
+#else
+#define CUGUARD_IS_CHAR8 false
+#endif
+
+template <class _T> struct __cuguard_integer_limits {
   static constexpr bool is_specialized = true, is_integer = true, is_exact = true, is_bounded = true, is_iec559 = false;
-  static constexpr bool is_signed = std::is_signed<T>::value, has_infinity = false, has_quiet_NaN = false;
-  static constexpr int radix = 2, digits = is_same<T, bool>::value ? 1 : int(sizeof(T)) * 8 - is_signed;
+  static constexpr bool is_signed = _T(-1) < _T(1) && !is_same<_T, bool>::value, has_infinity = false, has_quiet_NaN = false;
+  static constexpr int radix = 2, digits = is_same<_T, bool>::value ? 1 : int(sizeof(_T)) * 8 - is_signed;
   static constexpr int digits10 = digits * 301 / 1000, max_digits10 = 0;
-  CUGUARD_LIMIT(max, T(~0ULL >> (64 - digits)))
-  CUGUARD_LIMIT(min, T(is_signed ? -(long long)(~0ULL >> (64 - digits)) - 1 : 0))
+  static constexpr int min_exponent = 0, max_exponent = 0, min_exponent10 = 0, max_exponent10 = 0;
+  CUGUARD_LIMIT(max, _T(~0ULL >> (64 - digits)))
+  CUGUARD_LIMIT(min, _T(is_signed ? -(long long)(~0ULL >> (64 - digits)) - 1 : 0))
   CUGUARD_LIMIT(lowest, min())
   CUGUARD_LIMIT(epsilon, 0) CUGUARD_LIMIT(infinity, 0) CUGUARD_LIMIT(quiet_NaN, 0) CUGUARD_LIMIT(denorm_min, 0)
+  CUGUARD_LIMIT(round_error, 0)
 };
-#define CUGUARD_INTEGER(type) template <> struct numeric_limits<type> : cuguard_integer_limits<type> {};
-#define CUGUARD_INTEGERS(base) CUGUARD_INTEGER(signed base) CUGUARD_INTEGER(unsigned base)
-CUGUARD_INTEGER(bool) CUGUARD_INTEGER(char) CUGUARD_INTEGER(wchar_t) CUGUARD_INTEGER(char16_t) CUGUARD_INTEGER(char32_t)
-CUGUARD_INTEGERS(char) CUGUARD_INTEGERS(short) CUGUARD_INTEGERS(int) CUGUARD_INTEGERS(long) CUGUARD_INTEGERS(long long)
 
-#define CUGUARD_FLOATING(type, P)                                                                                  \
-  template <> struct numeric_limits<type> {                                                                        \
-    using T = type;                                                                                                \
-    static constexpr bool is_specialized = true, is_integer = false, is_exact = false, is_bounded = true;          \
-    static constexpr bool is_iec559 = true, is_signed = true, has_infinity = true, has_quiet_NaN = true;           \
-    static constexpr int radix = 2, digits = P##_MANT_DIG, digits10 = P##_DIG, max_digits10 = P##_DECIMAL_DIG;     \
-    static constexpr int min_exponent = P##_MIN_EXP, max_exponent = P##_MAX_EXP;                                   \
-    static constexpr int min_exponent10 = P##_MIN_10_EXP, max_exponent10 = P##_MAX_10_EXP;                         \
-    CUGUARD_LIMIT(min, P##_MIN) CUGUARD_LIMIT(max, P##_MAX) CUGUARD_LIMIT(lowest, -P##_MAX)                        \
-    CUGUARD_LIMIT(epsilon, P##_EPSILON) CUGUARD_LIMIT(denorm_min, P##_TRUE_MIN) CUGUARD_LIMIT(round_error, 0.5)    \
-    __device__ static CUGUARD_CONSTEXPR_BITS T infinity() noexcept { return CUGUARD_FLOAT_FROM_BITS(0x7f800000); } \
-    __device__ static CUGUARD_CONSTEXPR_BITS T quiet_NaN() noexcept { return CUGUARD_FLOAT_FROM_BITS(0x7fc00000); } \
-  };
-CUGUARD_FLOATING(float, FLT)
-CUGUARD_FLOATING(double, DBL)
+#if CUGUARD_LIBCUDACXX
+// These members describe libcu++'s machine, and not the host.
+template <class _T> struct __cuguard_forwarded_limits : ::cuda::std::numeric_limits<_T> {
+  template <class> struct traps; template <class> struct tinyness_before; template <class> struct signaling_NaN;
+  template <class> struct has_signaling_NaN; template <class> struct is_modulo; template <class> struct has_denorm;
+  template <class> struct has_denorm_loss; template <class> struct round_style;
+};
+template <class _T> struct __cuguard_limits<_T, true, false>
+    : conditional<CUGUARD_IS_CHAR8 || is_same<_T, wchar_t>::value, __cuguard_integer_limits<_T>, __cuguard_forwarded_limits<_T>>::type {};
+template <class _T> struct __cuguard_limits<_T, false, true> : __cuguard_forwarded_limits<_T> {};
+#else
+template <class _T> struct __cuguard_limits<_T, true, false> : __cuguard_integer_limits<_T> {};
+
+#define CUGUARD_EITHER(_Name) (sizeof(_T) == 4 ? FLT##_Name : DBL##_Name)
+template <class _T> struct __cuguard_limits<_T, false, true> {
+  static constexpr bool is_specialized = true, is_integer = false, is_exact = false, is_bounded = true;
+  static constexpr bool is_iec559 = true, is_signed = true, has_infinity = true, has_quiet_NaN = true;
+  static constexpr int radix = 2, digits = CUGUARD_EITHER(_MANT_DIG), digits10 = CUGUARD_EITHER(_DIG);
+  static constexpr int max_digits10 = CUGUARD_EITHER(_DECIMAL_DIG);
+  static constexpr int min_exponent = CUGUARD_EITHER(_MIN_EXP), max_exponent = CUGUARD_EITHER(_MAX_EXP);
+  static constexpr int min_exponent10 = CUGUARD_EITHER(_MIN_10_EXP), max_exponent10 = CUGUARD_EITHER(_MAX_10_EXP);
+  CUGUARD_LIMIT(min, CUGUARD_EITHER(_MIN)) CUGUARD_LIMIT(max, CUGUARD_EITHER(_MAX)) CUGUARD_LIMIT(lowest, -max())
+  CUGUARD_LIMIT(epsilon, CUGUARD_EITHER(_EPSILON)) CUGUARD_LIMIT(denorm_min, CUGUARD_EITHER(_TRUE_MIN))
+  CUGUARD_LIMIT(round_error, 0.5)
+  __device__ static CUGUARD_CONSTEXPR_BITS _T infinity() noexcept { return CUGUARD_FLOAT_FROM_BITS(0x7f800000); }
+  __device__ static CUGUARD_CONSTEXPR_BITS _T quiet_NaN() noexcept { return CUGUARD_FLOAT_FROM_BITS(0x7fc00000); }
+};
+#endif
 
 }
-#endif
 #endif

@@ -6,7 +6,6 @@
 // libcu++ defines offsetof without asking whether it is defined, and its own is no constant.
 #if CUGUARD_LIBCUDACXX
 #include <cuda/std/cstddef>
-#undef offsetof
 #endif
 
 namespace std {
@@ -17,7 +16,5 @@ typedef decltype(nullptr) nullptr_t;
 #endif
 }
 
-#ifndef offsetof
-#define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
-#endif
+#define offsetof(_Type, _Member) ((size_t)__INTADDR__(&((_Type*)0)->_Member))
 #endif

@@ -1,17 +1,15 @@
-// The names in std of the C library functions that NVRTC has built in.
+// The constants that glibc's <stdlib.h> brings.
 #ifndef CUGUARD_STDLIB_H
 #define CUGUARD_STDLIB_H
-#include "stddef.h"
+#include "built_in.h"
 
-namespace std {
-using ::abs; using ::labs; using ::llabs; using ::malloc; using ::free; using ::memcpy; using ::memset;
-using ::printf;
-}
-
-#ifndef EXIT_SUCCESS
+#define RAND_MAX 2147483647
+#define __LITTLE_ENDIAN 1234
+#define __BIG_ENDIAN 4321
+#define __BYTE_ORDER __LITTLE_ENDIAN
+#define LITTLE_ENDIAN __LITTLE_ENDIAN
+#define BIG_ENDIAN __BIG_ENDIAN
+#define BYTE_ORDER __BYTE_ORDER
 #define EXIT_SUCCESS 0
-#endif
-#ifndef EXIT_FAILURE
 #define EXIT_FAILURE 1
-#endif
 #endif

@@ -4,36 +4,36 @@
 #include "type_traits.hpp"
 
 #if CUGUARD_LIBCUDACXX
-#include <cuda/std/utility>
+CUGUARD_FORWARD utility
 #else
 namespace std {
 
-template <class T> __device__ void swap(T& a, T& b) {
-  T held = static_cast<T&&>(a);
-  a = static_cast<T&&>(b);
-  b = static_cast<T&&>(held);
+template <class _T> __device__ void swap(_T& __a, _T& __b) {
+  _T __held = static_cast<_T&&>(__a);
+  __a = static_cast<_T&&>(__b);
+  __b = static_cast<_T&&>(__held);
 }
 
-template <class A, class B> struct pair {
-  using first_type = A;
-  using second_type = B;
-  A first;
-  B second;
+template <class _A, class _B> struct pair {
+  using first_type = _A;
+  using second_type = _B;
+  _A first;
+  _B second;
   __device__ constexpr pair() : first(), second() {}
-  __device__ constexpr pair(const A& a, const B& b) : first(a), second(b) {}
+  __device__ constexpr pair(const _A& __a, const _B& __b) : first(__a), second(__b) {}
 };
-template <class A, class B> __device__ constexpr pair<A, B> make_pair(A a, B b) { return pair<A, B>(a, b); }
+template <class _A, class _B> __device__ constexpr pair<_A, _B> make_pair(_A __a, _B __b) { return pair<_A, _B>(__a, __b); }
 
-template <class T, T... values> struct integer_sequence {
-  using value_type = T;
-  __device__ static constexpr size_t size() noexcept { return sizeof...(values); }
+template <class _T, _T... _Values> struct integer_sequence {
+  using value_type = _T;
+  __device__ static constexpr size_t size() noexcept { return sizeof...(_Values); }
 };
-template <class T, size_t n, T... later> struct cuguard_count_to : cuguard_count_to<T, n - 1, T(n - 1), later...> {};
-template <class T, T... all> struct cuguard_count_to<T, 0, all...> { using type = integer_sequence<T, all...>; };
-template <class T, T n> using make_integer_sequence = typename cuguard_count_to<T, n>::type;
-template <size_t... values> using index_sequence = integer_sequence<size_t, values...>;
-template <size_t n> using make_index_sequence = make_integer_sequence<size_t, n>;
-template <class... T> using index_sequence_for = make_index_sequence<sizeof...(T)>;
+template <class _T, size_t _N, _T... _Later> struct __cuguard_count_to : __cuguard_count_to<_T, _N - 1, _T(_N - 1), _Later...> {};
+template <class _T, _T... _All> struct __cuguard_count_to<_T, 0, _All...> { using type = integer_sequence<_T, _All...>; };
+template <class _T, _T _N> using make_integer_sequence = typename __cuguard_count_to<_T, _N>::type;
+template <size_t... _Values> using index_sequence = integer_sequence<size_t, _Values...>;
+template <size_t _N> using make_index_sequence = make_integer_sequence<size_t, _N>;
+template <class... _T> using index_sequence_for = make_index_sequence<sizeof...(_T)>;
 
 }
 #endif

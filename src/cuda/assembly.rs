@@ -1,0 +1,80 @@
+//! The step from PTX to a cubin, where the driver has to take it in NVRTC's place.
+
+use serde::{Deserialize, Serialize};
+
+use crate::cuda::options::Options;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assembly {
+    /// The rule whose finding tells how it went.
+    pub asked_by: String,
+    /// Each `CUjit_option` for the driver's linker, and its value.
+    pub jit_options: Vec<(i32, usize)>,
+    /// The options that those stand for, as the application wrote them.
+    pub applied: Vec<String>,
+    /// Options for the assembler that the driver has no word for.
+    pub lost: Vec<String>,
+    /// The driver's linker makes only finished cubins.
+    pub relocatable: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum NoCubin {
+    NoDriver,
+    NoContext,
+    Refused(i32),
+}
+
+const MAX_REGISTERS: i32 = 0;
+const OPTIMIZATION_LEVEL: i32 = 7;
+const TARGET: i32 = 9;
+const GENERATE_DEBUG_INFO: i32 = 11;
+const GENERATE_LINE_INFO: i32 = 13;
+const CACHE_MODE: i32 = 14;
+
+impl Assembly {
+    pub fn new(asked_by: &str, capability: u32, options: &Options) -> Self {
+        let mut assembly = Self {
+            asked_by: asked_by.into(),
+            jit_options: vec![(TARGET, capability as usize)],
+            ..Self::default()
+        };
+        for option in options.iter() {
+            let spelling = options.spelling(&option);
+            match option.name {
+                "maxrregcount" => {
+                    assembly.add(spelling, option.value.parse().ok().map(|count| (MAX_REGISTERS, count)))
+                }
+                "device-debug" => assembly.add(spelling, Some((GENERATE_DEBUG_INFO, 1))),
+                "generate-line-info" => assembly.add(spelling, Some((GENERATE_LINE_INFO, 1))),
+                "relocatable-device-code" => assembly.relocatable = option.value == "true",
+                "device-c" | "extensible-whole-program" => assembly.relocatable = true,
+                "ptxas-options" => {
+                    for flag in option.value.split(',').filter(|flag| !flag.is_empty()) {
+                        assembly.add(format!("-Xptxas {flag}"), for_ptxas(flag));
+                    }
+                }
+                _ => {}
+            }
+        }
+        assembly
+    }
+
+    fn add(&mut self, spelling: String, jit_option: Option<(i32, usize)>) {
+        let Some((key, value)) = jit_option else { return self.lost.push(spelling) };
+        self.jit_options.retain(|(earlier, _)| *earlier != key);
+        self.jit_options.push((key, value));
+        self.applied.push(spelling);
+    }
+}
+
+fn for_ptxas(flag: &str) -> Option<(i32, usize)> {
+    let flag = flag.trim().trim_start_matches('-');
+    match flag.split_once(['=', ' ']).or(flag.strip_prefix('O').map(|level| ("O", level)))? {
+        ("O" | "opt-level", level) => Some((OPTIMIZATION_LEVEL, level.parse().ok()?)),
+        ("maxrregcount", count) => Some((MAX_REGISTERS, count.parse().ok()?)),
+        ("dlcm" | "def-load-cache", "cg") => Some((CACHE_MODE, 1)),
+        ("dlcm" | "def-load-cache", "ca") => Some((CACHE_MODE, 2)),
+        _ => None,
+    }
+}

@@ -1,0 +1,41 @@
+//! Bringing NVIDIA's headers into a compile, and nothing else with them.
+
+use std::path::Path;
+
+use crate::{
+    model::{
+        edit::{Folder, Meaning},
+        overlay::Overlay,
+    },
+    rules::context::Context,
+    strings::matching::fits,
+    toolkit::packages::is_toolkit_entry,
+};
+
+pub const LIBCUDACXX_SWITCHES: &str = "CCCL_* _CCCL_* LIBCUDACXX_* _LIBCUDACXX_*";
+
+/// A toolkit's folder, or only its own entries where it shares the folder with other packages, as under conda and Debian.
+pub fn toolkit_folder(context: &Context, dir: &Path) -> Folder {
+    toolkit_part(context, dir, |_| true)
+}
+
+/// The same, without the headers that are not `wanted`.
+pub fn toolkit_part(context: &Context, dir: &Path, wanted: impl Fn(&str) -> bool) -> Folder {
+    let (own, others): (Vec<_>, Vec<_>) = context
+        .disk
+        .list(dir)
+        .into_iter()
+        .filter(|name| !fits("__init__.py __pycache__", name))
+        .partition(|name| is_toolkit_entry(name) && wanted(name));
+    if others.is_empty() {
+        Folder::Existing(dir.into())
+    } else {
+        Folder::Overlay(Overlay::of_links(dir, own))
+    }
+}
+
+/// A header that is included before the source does not see the source's macros.
+pub fn meaning_of_including_first(context: &Context, switches: &str) -> Meaning {
+    let switch = context.own_code().toolkit_switch(switches);
+    Meaning::kept_without(switch.map(|name| format!("the header then comes before the code defines {name}")))
+}

@@ -1,0 +1,9 @@
+// It has no include guard, since each include acts on NDEBUG as it then stands.
+#include "config.h"
+
+#ifdef NDEBUG
+#define assert(_Test) (static_cast<void>(0))
+#else
+#define CUGUARD_QUOTE(_Test) #_Test
+#define assert(_Test) ((_Test) ? static_cast<void>(0) : __assertfail(CUGUARD_QUOTE(_Test), __FILE__, __LINE__, __PRETTY_FUNCTION__, 1))
+#endif
