@@ -65,9 +65,8 @@ pub fn compile<N: LoadedNvrtc>(request: &Request, nvrtc: &mut N, surroundings: &
                         .into(),
                 );
             }
-            let saved =
-                Capture::new(request, surroundings.compiler, &outcome, &opened, settings.journal_size)
-                    .and_then(|capture| capture.save(journal, settings.journal_size));
+            let saved = Capture::new(request, surroundings, &outcome, &opened, settings.journal_size)
+                .and_then(|capture| capture.save(journal, settings.journal_size));
             saved
                 .map_err(|error| {
                     warnings.push(format!("a capture was not saved in {}: {error}", journal.display()))

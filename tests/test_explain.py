@@ -69,6 +69,8 @@ def test_a_real_log_however_it_was_wrapped(case, explain, box, toolkit):
     [
         (SCAN.format("agent_scan.cuh"), ["thrust-const-scan"]),
         (SCAN.format("my_scan.cuh"), []),
+        ('a.cu(3): error: namespace "thrust" has no member "device"', ["thrust-policy"]),
+        ('a.cu(3): error: namespace "thrust" has no member "devise"', []),
         ("    nvcc fatal   : Unsupported gpu architecture 'compute_120'", ["arch-too-new"]),
         ("nvcc fatal   : Unsupported gpu architecture 'compute_35'", ["arch-too-old"]),
         ("options: -arch=sm_61\nnvrtc: error: invalid value for --gpu-architecture (-arch)", ["arch-too-old"]),

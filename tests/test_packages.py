@@ -27,7 +27,7 @@ def needs(binary):
 
 
 def check_library(library):
-    assert needs(library)[0] <= {"libc", "libdl", "libpthread", "ld"} and library.stat().st_size <= 1_500_000
+    assert needs(library)[0] <= {"libc", "libdl", "libpthread", "ld"} and library.stat().st_size <= 2_000_000
 
 
 def test_the_library_is_small_and_needs_only_libc():

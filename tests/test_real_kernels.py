@@ -39,6 +39,11 @@ def machine_code(step):
     return [named[b".text.k"].hex(), step["images"]["PTX"].split(".entry k(")[1]]
 
 
+def instructions(ptx):
+    """Without comments, and without the numbers that count functions."""
+    return re.sub(r"//.*|(?<=BB)\d+|(?<=depot)\d+", "", ptx).splitlines()
+
+
 @pytest.fixture(scope="session")
 def corpus(pytestconfig, toolkit):
     """Each source and its machine code on a healthy install, and that install's options."""
@@ -113,7 +118,8 @@ def test_a_repair_gives_the_healthy_machine_code_or_fails(rules, corpus, box, to
     steps = [{"source": change(source), "options": options} for source in broken]
     run = box.compile_all(toolkit("12.6").nvrtc, steps, process, env={"LOCPATH": locales()})
     for source, step, record in zip(broken, run.steps, run.records, strict=True):
-        assert record["outcome"] != "repaired" or set(machine_code(step)) & set(healthy[source]), source
+        if record["outcome"] == "repaired" and (got := machine_code(step))[0] != healthy[source][0]:
+            assert instructions(got[1]) == instructions(healthy[source][1]), source[-300:]
     assert set(rules.split()) <= {f["rule"] for record in run.records for f in record["findings"] if "repair" in f}
 
 

@@ -14,10 +14,10 @@ mod supply_nvrtc;
 mod ui;
 mod wrap;
 
-use std::{ffi::OsString, process::ExitCode};
+use std::{ffi::OsString, io::Write, process::ExitCode};
 
 use clap::{Parser, Subcommand};
-use cuguard_core::rules::policy::Policy;
+use cuguard_core::{rules::policy::Policy, settings::Settings, strings::escape::one_line};
 use regex::bytes::Regex;
 
 #[derive(Parser)]
@@ -56,6 +56,15 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    let level = if Settings::read(std::env::vars_os(), "/".as_ref()).shows(log::Level::Debug) {
+        log::LevelFilter::Debug
+    } else {
+        log::LevelFilter::Warn
+    };
+    env_logger::Builder::new()
+        .filter_module("cuguard", level)
+        .format(|out, record| writeln!(out, "cuguard: {}", record.args()))
+        .init();
     let done = match Cli::parse().command {
         Command::Run(arguments) => run::main(arguments),
         Command::Path => library::print_path(),
@@ -77,6 +86,13 @@ fn main() -> ExitCode {
 /// The settings that a guarded program would have here.
 fn settings() -> Policy {
     settings_with(&[])
+}
+
+/// The same, for a command whose answer depends on the rules.
+fn settings_with_complaints_shown() -> Policy {
+    let policy = settings();
+    policy.complaints.iter().for_each(|complaint| log::warn!("warning: {}", one_line(complaint)));
+    policy
 }
 
 /// The same, where these variables win over the environment's.

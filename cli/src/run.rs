@@ -42,6 +42,9 @@ pub struct Arguments {
     /// Let this rule also make repairs that can change a program's meaning; may be repeated
     #[arg(long, value_name = "RULE")]
     assume: Vec<String>,
+    /// A file or folder of site rules; may be repeated
+    #[arg(long, value_name = "PATH", value_delimiter = ':')]
+    rules: Vec<PathBuf>,
     /// The same as --assume grouped-digits
     #[arg(long)]
     ungroup_digits: bool,
@@ -74,13 +77,16 @@ impl Arguments {
         let folder = |value: &Option<PathBuf>| {
             value.as_ref().map(path).transpose().map(|path| path.map(OsString::from))
         };
-        let toolkits = std::env::join_paths(self.toolkits.iter().map(path).collect::<io::Result<Vec<_>>>()?)?;
+        let list = |paths: &[PathBuf]| -> Result<_> {
+            Ok(Some(std::env::join_paths(paths.iter().map(path).collect::<io::Result<Vec<_>>>()?)?))
+        };
         let all = [
             ("MODE", text(&self.mode)),
             ("LOG", text(&self.log)),
             ("JOURNAL", folder(&self.journal)?),
             ("JOURNAL_SIZE", text(&self.journal_size)),
-            ("TOOLKITS", Some(toolkits)),
+            ("TOOLKITS", list(&self.toolkits)?),
+            ("RULES", list(&self.rules)?),
             ("DISABLE", Some(self.disable.join(",").into())),
             ("ASSUME", Some(self.assume.join(",").into())),
             ("UNGROUP_DIGITS", self.ungroup_digits.then(|| "1".into())),

@@ -20,7 +20,7 @@ use cuguard_core::{
     repair::preflight,
     rules::context::Surroundings,
     settings::Mode,
-    strings::matching::between,
+    strings::{escape::one_line, matching::between},
 };
 
 use crate::{
@@ -35,7 +35,7 @@ Examples:
   cuguard wrap nvcc -arch=sm_75 -c kernel.cu
   cmake -B build '-DCMAKE_CUDA_COMPILER_LAUNCHER=cuguard;wrap'
 
-The output and the exit status are nvcc's. CUGUARD_MODE, _LOG, _DISABLE and _TOOLKITS apply.")]
+The output and the exit status are nvcc's. CUGUARD_MODE, _LOG, _DISABLE, _ASSUME, _RULES and _TOOLKITS apply.")]
 pub struct Arguments {
     /// nvcc and its arguments
     #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
@@ -57,6 +57,7 @@ fn attempt_of(output: &Output) -> Attempt {
 impl Compiler for Nvcc<'_> {
     fn attempt(&mut self, request: &Request) -> Attempt {
         self.first.take().unwrap_or_else(|| {
+            log::debug!("trying {} {}", self.program.display(), one_line(&request.options.0.join(" ")));
             self.last = Command::new(self.program).args(&request.options.0).output().ok();
             self.last.as_ref().map_or(Attempt { result: 126, ..Attempt::default() }, attempt_of)
         })
@@ -94,7 +95,11 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         headers: vec![],
     };
     let request = Request { program: text.into(), options, ..Request::default() };
-    let (info, host, disk) = (describe(program), Host::default(), Disk::default());
+    let (info, host, disk) = (
+        describe(program),
+        Host { caller: Some(program.to_string_lossy().into()), ..Host::default() },
+        Disk::default(),
+    );
     let mut nvcc = Nvcc { program, first: Some(attempt_of(&first)), last: None };
     let outcome = preflight::guard(&request, &mut nvcc, &Surroundings::new(&info, &host, &settings, &disk));
 

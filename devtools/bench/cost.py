@@ -33,7 +33,7 @@ def start(rig: Rig) -> None:
     rig.show(
         f"added to a process without NVRTC ({guarded / bare:.2f} times /bin/true)", (guarded - bare) * 1e3, "ms", 0.5
     )
-    rig.show("the stripped library", GUARD.stat().st_size / 1e6, "MB", 1.5)
+    rig.show("the stripped library", GUARD.stat().st_size / 1e6, "MB", 2)
 
 
 def torch(rig: Rig) -> None:

@@ -6,7 +6,7 @@ use super::reach::{Reach, SourceLocation};
 use crate::{
     cuda::options::{DEBUG, Opt, Origin},
     model::{compiler::LoadedNvrtc, request::Request},
-    rules::{context::Surroundings, policy::Policy},
+    rules::context::{Context, Surroundings},
     strings::matching::{contains, fits},
 };
 
@@ -37,15 +37,15 @@ impl Parts {
 }
 
 impl Key {
-    pub fn new(request: &Request, libraries: blake3::Hash, settings: &Policy) -> Self {
+    pub fn new(request: &Request, libraries: blake3::Hash, surroundings: &Surroundings) -> Self {
         let mut variables: Vec<_> = std::env::vars_os()
             .filter(|(name, _)| name.to_str().is_some_and(|name| fits(VARIABLES, name)))
             .collect();
         variables.sort();
         let mut parts = Parts::new();
         parts
-            .list([BUILD, &format!("{:?}", settings.mode)])
-            .list(settings.identity())
+            .list([BUILD, &format!("{:?}", surroundings.settings.mode)])
+            .list(Context::new(surroundings, request).identity_of_rules())
             .list([libraries.as_bytes(), request.program.hash().as_bytes()])
             .list(&request.options.0)
             .list(&request.name_expressions)

@@ -112,7 +112,7 @@ impl<'a> Lookup<'a> {
         let location = SourceLocation::of(&request.program)
             .ok_or("the program's name or the working directory is not UTF-8 text")?;
         Ok(Self {
-            key: Key::new(request, libraries, settings),
+            key: Key::new(request, libraries, surroundings),
             store,
             builtins,
             location,

@@ -72,19 +72,29 @@ pub fn in_own_folder<T>(
 fn own_folder(parent: &Path, name: &str) -> io::Result<PathBuf> {
     // One missing level is a first use. More means a home that is not there, which is not ours to make.
     let existing = if parent.is_dir() { parent } else { parent.parent().unwrap_or(parent) };
-    // In a user namespace, root's folders show as some other user's.
-    let owners = [0, user_id(), fs::metadata("/")?.uid()];
-    for ancestor in existing.canonicalize()?.ancestors() {
-        let metadata = fs::metadata(ancestor)?;
-        // A folder's owner can replace whatever is in it.
-        if !owners.contains(&metadata.uid())
-            || (metadata.mode() & WRITABLE_BY_OTHERS != 0 && metadata.mode() & STICKY == 0)
-        {
-            return Err(untrusted(ancestor));
-        }
-    }
+    check_way_to(existing)?;
     if existing != parent {
         return make_folder(parent).and_then(|()| own_folder(parent, name));
     }
     subfolder(&parent.canonicalize()?, name)
+}
+
+/// Fails if another user could replace what is in the folder.
+pub fn check_way_to(folder: &Path) -> io::Result<()> {
+    // In a user namespace, root's folders show as some other user's.
+    let owners = [0, user_id(), fs::metadata("/")?.uid()];
+    for ancestor in folder.canonicalize()?.ancestors() {
+        let metadata = fs::metadata(ancestor)?;
+        // A folder's owner can replace whatever is in it.
+        let is_open = metadata.mode() & WRITABLE_BY_OTHERS != 0 && metadata.mode() & STICKY == 0;
+        // Kubernetes mounts its configuration read-only, with every permission bit.
+        let is_read_only = || {
+            rustix::fs::statvfs(ancestor)
+                .is_ok_and(|volume| volume.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY))
+        };
+        if !owners.contains(&metadata.uid()) || (is_open && !is_read_only()) {
+            return Err(untrusted(ancestor));
+        }
+    }
+    Ok(())
 }

@@ -17,7 +17,7 @@ use crate::{
 pub struct Call<'a> {
     pub duration: Duration,
     pub mode: Mode,
-    pub caller: Option<&'a str>,
+
     pub compiler: &'a CompilerInfo,
     pub host: &'a Host,
     /// The request, or why it was forwarded unread.
@@ -70,7 +70,7 @@ impl<'a> Record<'a> {
             duration_ms: Some(milliseconds(call.duration)),
             first_attempt_ms: Some(milliseconds(attempts.first.duration)),
             mode: Some(call.mode),
-            caller: Some(call.caller.map(Cow::from)),
+            caller: Some(call.host.caller.as_deref().map(Cow::from)),
             nvrtc: Some(versioned(call.compiler.version, call.compiler.path.as_deref())),
             headers: Some(
                 outcome

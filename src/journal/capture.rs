@@ -3,7 +3,10 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use serde::{Deserialize, Serialize};
@@ -12,10 +15,10 @@ use crate::{
     cuda::version::Version,
     files::{opened::OpenedFiles, trusted},
     model::{
-        compiler::CompilerInfo,
         outcome::{Outcome, Status},
         request::{Header, Request},
     },
+    rules::context::Surroundings,
     strings::bytes_as_json,
     toolkit::version::MARKERS,
 };
@@ -27,6 +30,7 @@ const FOLDER: &str = "captures";
 pub struct Capture {
     pub format: u32,
     pub nvrtc: Option<Version>,
+    pub caller: Option<Arc<str>>,
     /// Of the first attempt.
     pub result: i32,
     #[serde(with = "bytes_as_json")]
@@ -43,7 +47,7 @@ pub struct Capture {
 impl Capture {
     pub fn new(
         request: &Request,
-        compiler: &CompilerInfo,
+        surroundings: &Surroundings,
         outcome: &Outcome,
         opened: &OpenedFiles,
         size_cap: u64,
@@ -75,7 +79,8 @@ impl Capture {
 
         Ok(Self {
             format: FORMAT,
-            nvrtc: compiler.version,
+            nvrtc: surroundings.compiler.version,
+            caller: surroundings.host.caller.clone(),
             result: outcome.attempts.first.result,
             log: outcome.attempts.first.log.clone(),
             outcome: outcome.status,

@@ -2,6 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -98,6 +99,8 @@ pub struct Host {
     pub float_mode: Option<&'static str>,
     /// What the global C++ locale puts between groups of digits. It is slow to ask.
     pub digit_separator: Option<fn() -> Option<u8>>,
+    /// The library that made the call.
+    pub caller: Option<Arc<str>>,
     pub cudart: Option<Version>,
     pub driver: Option<Version>,
     pub nvjitlink: Option<Version>,

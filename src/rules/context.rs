@@ -116,7 +116,7 @@ impl<'a> Context<'a> {
         let mut proposals = vec![];
         for rule in self.settings.active(self.compiler.tool) {
             proposals.extend(
-                (rule.after)(self, log)
+                rule.proposals_after(self, log)
                     .into_iter()
                     .map(|proposal| proposal.vetted(self.settings.assumes(rule))),
             );
@@ -128,6 +128,17 @@ impl<'a> Context<'a> {
             }
         }
         proposals
+    }
+
+    /// All about the rules that can change what this compile gets, for the cache's key.
+    pub fn identity_of_rules(&self) -> impl Iterator<Item = String> {
+        self.settings
+            .active(self.compiler.tool)
+            .map(|rule| match rule.site {
+                Some(site) => site.identity(self),
+                None => format!("{} {}", rule.name, self.settings.assumes(rule)),
+            })
+            .filter(|identity| !identity.is_empty())
     }
 
     pub fn headers_in_use(&self) -> Option<&HeadersInUse> {

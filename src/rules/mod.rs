@@ -10,6 +10,7 @@ pub mod policy;
 pub mod process;
 pub mod proposal;
 pub mod rule;
+pub mod site;
 pub mod source;
 pub mod stand_ins;
 pub mod target;
@@ -42,6 +43,7 @@ pub static BUILT_IN: &[&Rule] = &[
     &source::cuda_atomic_moved::RULE,
     &source::missing_declaration::RULE,
     &options::debug_broken_module::RULE,
+    &source::thrust_policy::RULE,
     &source::thrust_const_scan::RULE,
     &process::lto_too_new::RULE,
     &driver::ptx_too_new::RULE,

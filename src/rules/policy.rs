@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::Path};
 use super::BUILT_IN;
 use crate::{
     model::{compiler::Tool, request::ThreadState},
-    rules::rule::Rule,
+    rules::{rule::Rule, site},
     settings::{Mode, Settings, same_word},
 };
 
@@ -28,7 +28,12 @@ impl Policy {
     /// As [`Settings::read`], and it also complains of names that are no rule's.
     pub fn read(variables: impl IntoIterator<Item = (OsString, OsString)>, start: &Path) -> Self {
         let mut settings = Settings::read(variables, start);
-        let rules = BUILT_IN.to_vec();
+        let mut rules = BUILT_IN.to_vec();
+        settings
+            .complaints
+            .extend(settings.rule_files.iter().flat_map(|path| site::file::read(path, &mut rules)));
+        // A site knows its own stack best, so its rules go first.
+        rules.rotate_left(BUILT_IN.len());
         for (variable, words) in
             [("CUGUARD_DISABLE", &settings.disabled), ("CUGUARD_ASSUME", &settings.assumed)]
         {
@@ -61,11 +66,6 @@ impl Policy {
     pub fn thread_state(&self) -> ThreadState {
         let rules = self.active.iter().filter(|_| matches!(self.mode, Mode::Repair | Mode::Strict));
         rules.fold(ThreadState::UNTOUCHED, |state, rule| state.and(rule.thread))
-    }
-
-    /// All about the rules that can change what a compile gets, for the cache's key.
-    pub fn identity(&self) -> Vec<String> {
-        self.active.iter().map(|rule| format!("{} {}", rule.name, self.assumes(rule))).collect()
     }
 }
 

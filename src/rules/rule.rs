@@ -3,7 +3,7 @@
 use crate::{
     cuda::{compile_log::CompileLog, image::Refusal},
     model::{compiler::Tool, request::ThreadState},
-    rules::{context::Context, proposal::Proposal},
+    rules::{context::Context, proposal::Proposal, site::SiteRule},
 };
 
 pub struct Rule {
@@ -25,6 +25,8 @@ pub struct Rule {
     pub before: fn(&Context) -> Option<Proposal>,
     /// Asked after a failure. Several proposals are alternatives, the best first.
     pub after: fn(&Context, &CompileLog) -> Vec<Proposal>,
+    /// For a site's rule, this is asked in place of `after`.
+    pub site: Option<&'static SiteRule>,
     /// Asked when the driver has refused an image.
     pub refused: fn(&Refusal) -> Vec<Proposal>,
 }
@@ -41,8 +43,14 @@ impl Rule {
         warning_explains_failure: true,
         before: |_| None,
         refused: |_| vec![],
+        site: None,
         after: |_, _| vec![],
     };
+
+    pub fn proposals_after(&'static self, context: &Context, log: &CompileLog) -> Vec<Proposal> {
+        self.site
+            .map_or_else(|| (self.after)(context, log), |site| Vec::from_iter(site.after(self, context, log)))
+    }
 
     pub fn propose(&'static self, message: impl Into<String>, advice: impl Into<String>) -> Proposal {
         Proposal::new(self, message, advice)

@@ -19,6 +19,7 @@ const NAMES: &[&str] = &[
     "CUGUARD_TOOLKITS",
     "CUGUARD_DISABLE",
     "CUGUARD_ASSUME",
+    "CUGUARD_RULES",
     "CUGUARD_UNGROUP_DIGITS",
     "CUGUARD_CAPTURE",
     "CUGUARD_CACHE",
@@ -79,6 +80,10 @@ pub struct Settings {
     /// Rule names, as they were typed.
     pub disabled: Vec<String>,
     pub assumed: Vec<String>,
+    /// Files and folders of site rules.
+    pub rule_files: Vec<PathBuf>,
+    /// `cuguard replay` says which library made the captured call.
+    pub replayed_caller: Option<PathBuf>,
     pub capture: Option<CaptureMode>,
     pub cache: Option<PathBuf>,
     pub cache_size: u64,
@@ -112,6 +117,8 @@ impl Settings {
             toolkits: reader.toolkits(),
             disabled: reader.words("CUGUARD_DISABLE"),
             assumed,
+            rule_files: reader.paths("CUGUARD_RULES"),
+            replayed_caller: reader.path("CUGUARD_REPLAYED_CALLER"),
             capture,
             cache: reader.path("CUGUARD_CACHE"),
             cache_size: reader.size("CUGUARD_CACHE_SIZE").unwrap_or(DEFAULT_CACHE_SIZE),

@@ -93,16 +93,20 @@ impl Reader<'_> {
         chosen.unwrap_or_else(|| env_filter::Builder::new().filter_level(log::LevelFilter::Warn).build())
     }
 
+    pub fn paths(&self, name: &str) -> Vec<PathBuf> {
+        let list = self.text(name).unwrap_or_default();
+        list.split(':').map(unquote).filter(|part| !part.is_empty()).map(|part| self.resolve(part)).collect()
+    }
+
     pub fn toolkits(&mut self) -> Vec<(&'static str, PathBuf)> {
         const NAME: &str = "CUGUARD_TOOLKITS";
         let mut roots = vec![];
-        for part in
-            self.text(NAME).unwrap_or_default().split(':').map(unquote).filter(|part| !part.is_empty())
-        {
-            let root = self.resolve(part);
+        for root in self.paths(NAME) {
             if !root.is_dir() {
-                self.complaints
-                    .push(format!("{NAME} names {part}, which is not a folder; separate folders with ':'"));
+                self.complaints.push(format!(
+                    "{NAME} names {}, which is not a folder; separate folders with ':'",
+                    root.display()
+                ));
             }
             roots.push((NAME, root));
         }

@@ -150,7 +150,7 @@ const OTHER_ENTRIES: &str = "cooperative_groups crt cuda cub thrust nv cccl CL O
     cudaEGL.h cudaGL.h cudaVDPAU.h cudaProfiler.h cuda_profiler_api.h cudart_platform.h cuda_stdint.h cuda_vdpau* cudalibxt.h \
     cudadebugger.h cudacoredump.h cudnn*.h cufile.h cupti*.h fatbinary_section.h generated_*.h device_double_functions.hpp \
     device_functions.hpp nccl*.h npp*.h nv_decode.h nvblas.h nvfunctional nvFatbin.h nvJitLink.h nvjpeg.h nvml.h nvperf*.h \
-    nvPTXCompiler.h nvToolsExt*.h sm_2*.hpp sm_3*.hpp sm_6*.hpp sobol_direction_vectors.h";
+    nvPTXCompiler.h nvToolsExt*.h sm_2*.hpp sm_3*.hpp sm_6*.hpp sobol_direction_vectors.h __init__.py __pycache__";
 
 /// Whether a name at the top of an include folder is the toolkit's.
 pub fn is_toolkit_entry(name: &str) -> bool {

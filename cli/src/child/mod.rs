@@ -69,6 +69,7 @@ pub fn ask<T: DeserializeOwned>(command: &mut Command, task: &Task) -> Result<T>
     let mut input = tempfile::tempfile()?;
     input.write_all(&serde_json::to_vec(task)?)?;
     input.rewind()?;
+    log::debug!("running {command:?}");
     let output = command.stdin(input).stderr(Stdio::piped()).output()?;
     // A library may have printed lines of its own.
     let last_line = output.stdout.trim_ascii_end().rsplit(|&byte| byte == b'\n').next().unwrap_or_default();

@@ -19,8 +19,15 @@ static FOLDER: OnceLock<[u8; libc::PATH_MAX as usize]> = OnceLock::new();
 
 pub fn note() {
     _ = START.set(Start { pid: std::process::id(), stderr: status_of(libc::STDERR_FILENO) });
-    let is_relative = |name| variable(name).is_some_and(|value| !value.to_bytes().starts_with(b"/"));
-    if [c"CUGUARD_JOURNAL", c"CUGUARD_CACHE", c"CUGUARD_TOOLKITS"].into_iter().any(is_relative) {
+    let is_relative = |name| {
+        variable(name).is_some_and(|value| {
+            !value.to_bytes().split(|&byte| byte == b':').all(|path| path.starts_with(b"/"))
+        })
+    };
+    if [c"CUGUARD_JOURNAL", c"CUGUARD_CACHE", c"CUGUARD_TOOLKITS", c"CUGUARD_RULES"]
+        .into_iter()
+        .any(is_relative)
+    {
         note_folder();
     }
 }

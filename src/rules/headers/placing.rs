@@ -8,7 +8,6 @@ use crate::{
         overlay::Overlay,
     },
     rules::context::Context,
-    strings::matching::fits,
     toolkit::packages::is_toolkit_entry,
 };
 
@@ -21,12 +20,8 @@ pub fn toolkit_folder(context: &Context, dir: &Path) -> Folder {
 
 /// The same, without the headers that are not `wanted`.
 pub fn toolkit_part(context: &Context, dir: &Path, wanted: impl Fn(&str) -> bool) -> Folder {
-    let (own, others): (Vec<_>, Vec<_>) = context
-        .disk
-        .list(dir)
-        .into_iter()
-        .filter(|name| !fits("__init__.py __pycache__", name))
-        .partition(|name| is_toolkit_entry(name) && wanted(name));
+    let (own, others): (Vec<_>, Vec<_>) =
+        context.disk.list(dir).into_iter().partition(|name| is_toolkit_entry(name) && wanted(name));
     if others.is_empty() {
         Folder::Existing(dir.into())
     } else {

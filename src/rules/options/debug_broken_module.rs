@@ -26,7 +26,7 @@ pub static RULE: Rule = Rule {
     ..Rule::BASE
 };
 
-const CCCL_FOLDERS: &str = "cuda cub thrust nv";
+const CCCL_FOLDERS: &str = "cuda cub thrust nv __*";
 const SOUND_CCCL: std::ops::RangeInclusive<Version> = Version::new(2, 3)..=Version::new(2, 4);
 
 fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {

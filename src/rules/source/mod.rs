@@ -4,3 +4,4 @@ pub mod cuda_atomic_moved;
 pub mod missing_declaration;
 pub mod source_dialect;
 pub mod thrust_const_scan;
+pub mod thrust_policy;

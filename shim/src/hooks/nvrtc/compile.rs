@@ -75,6 +75,7 @@ unsafe fn compile(arguments: &Arguments, errno: &Errno, after_fault: bool) -> c_
         float_mode: floats::departure_from_default(),
         decimal_comma: locale::has_decimal_comma(),
         digit_separator: Some(locale::digit_separator),
+        caller: settings.replayed_caller.as_ref().map(|path| path.to_string_lossy().into()).or(caller),
         ..versions
     };
     let disk = if settings.cache.is_some() { Disk::remembering() } else { Disk::default() };
@@ -107,7 +108,7 @@ unsafe fn compile(arguments: &Arguments, errno: &Errno, after_fault: bool) -> c_
     let call = Call {
         duration: clock.elapsed(),
         mode: settings.mode,
-        caller: caller.as_deref(),
+
         compiler: &described.info,
         host: &host,
         request: request.as_ref().map_err(|reason| *reason),

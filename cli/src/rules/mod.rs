@@ -1,4 +1,6 @@
-use std::{io::Write, process::ExitCode};
+mod check;
+
+use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
 use cuguard_core::rules::{BUILT_IN, rule::Rule};
@@ -8,10 +10,15 @@ use crate::ui;
 
 /// Print the reference of the rules
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  cuguard rules\n  cuguard rules header-mismatch")]
+#[command(
+    after_help = "Examples:\n  cuguard rules\n  cuguard rules header-mismatch\n  cuguard rules --check site.toml logs/captures/*.json\n\nExit status 1: --check found a fault in the file."
+)]
 pub struct Arguments {
     /// Print this rule in full
     name: Option<String>,
+    /// Validate a file of site rules, and show what it does to each capture after it
+    #[arg(long, num_args = 1.., value_name = "FILE [CAPTURE]", conflicts_with_all = ["name", "markdown"])]
+    check: Vec<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -23,7 +30,10 @@ pub struct Arguments {
 const NO_REPAIR: &str = "None. The finding gives the cause and the remedy.";
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let policy = crate::settings();
+    if let Some((file, captures)) = arguments.check.split_first() {
+        return check::main(file, captures, arguments.json);
+    }
+    let policy = crate::settings_with_complaints_shown();
     let named = arguments
         .name
         .map(|name| {
@@ -33,7 +43,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         })
         .transpose()?;
     if arguments.json {
-        let entry = |rule: &Rule| json!({"name": rule.name, "summary": rule.summary, "explanation": rule.explanation, "repair": rule.repair.or(rule.assumed_repair), "repair_keeps_meaning": rule.repair.is_some(), "assumed_repair": rule.assumed_repair});
+        let entry = |rule: &Rule| json!({"name": rule.name, "summary": rule.summary, "explanation": rule.explanation, "repair": rule.repair.or(rule.assumed_repair), "repair_keeps_meaning": rule.repair.is_some(), "assumed_repair": rule.assumed_repair, "site": rule.site.is_some()});
         ui::json(
             &named.map_or(policy.rules.clone(), |rule| vec![rule]).into_iter().map(entry).collect::<Vec<_>>(),
         )?;
@@ -91,7 +101,7 @@ fn markdown() -> String {
 #[test]
 fn the_manual_s_page_is_current() {
     assert!(
-        markdown() == include_str!("../../docs/rules.md"),
+        markdown() == include_str!("../../../docs/rules.md"),
         "run: cuguard rules --markdown > docs/rules.md"
     );
 }

@@ -1,0 +1,137 @@
+pub mod stage;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use cuguard_core::{
+    cuda::version::Version,
+    journal::capture::{self, Capture},
+    toolkit::packages::NVRTC,
+};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{
+    child::Nvrtc,
+    doctor::inventory::{Inventory, nvrtc_at},
+    exit_code,
+    replay::stage::{Replayed, Stage},
+    ui,
+};
+
+/// Compile a capture again, without its application
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  cuguard run --journal logs --capture failed -- python train.py
+  cuguard replay logs/captures/0123456789abcdef.json
+  cuguard replay capture.json --guarded
+  cuguard replay capture.json --nvrtc /usr/local/cuda-12.4 --nvrtc /usr/local/cuda-13.0
+
+Exit status 0: it compiles with each NVRTC; 1: it fails with some.")]
+pub struct Arguments {
+    capture: PathBuf,
+    /// An NVRTC library, or an install that has one; may be repeated. By default, one of the captured release
+    #[arg(long, value_name = "PATH")]
+    nvrtc: Vec<PathBuf>,
+    /// Compile under the guard, and not bare
+    #[arg(long)]
+    guarded: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+const MAX_CAPTURE_BYTES: u64 = 1 << 30;
+pub fn main(arguments: Arguments) -> Result<ExitCode> {
+    let capture = read(&arguments.capture)?;
+    let mut libraries: Vec<_> = arguments.nvrtc.iter().map(|path| nvrtc_at(path)).collect::<Result<_>>()?;
+    if libraries.is_empty() {
+        libraries.push(installed(capture.nvrtc)?);
+    }
+    let stage = Stage::set(&capture)?;
+    let policy = crate::settings_with_complaints_shown();
+    let replay = |library: &PathBuf| {
+        let _progress = ui::spinner(&format!("compiling with {}", library.display()));
+        stage
+            .replay(&capture, library, arguments.guarded.then_some(&policy))
+            .with_context(|| format!("cannot replay with {}", library.display()))
+    };
+    let replays: Vec<_> = libraries.iter().map(replay).collect::<Result<_>>()?;
+    if arguments.json {
+        ui::json(
+            &json!({"captured": {"nvrtc": capture.nvrtc, "result": capture.result}, "dropped_options": stage.dropped, "replays": replays}),
+        )?;
+    } else {
+        print(&capture, &stage, &replays)?;
+    }
+    exit_code(replays.iter().all(|replay| replay.result == 0))
+}
+
+fn print(capture: &Capture, stage: &Stage, replays: &[Replayed]) -> std::io::Result<()> {
+    ui::line(&format!("captured with NVRTC {}: result {}", ui::or_unknown(capture.nvrtc), capture.result))?;
+    stage
+        .dropped
+        .iter()
+        .try_for_each(|option| ui::line(&format!("dropped {option}, which could write files")))?;
+    for replay in replays {
+        let (style, verdict) = if replay.result == 0 {
+            (ui::GOOD, "compiles".into())
+        } else {
+            (ui::BAD, format!("fails with result {}", replay.result))
+        };
+        let same = if replay.reproduced { ", as captured" } else { "" };
+        ui::styled(
+            style,
+            &format!("NVRTC {} ({}): {verdict}{same}", replay.version, replay.nvrtc.display()),
+        )?;
+        if replays.len() > 1 {
+            replay
+                .log
+                .lines()
+                .find(|line| line.contains("error"))
+                .iter()
+                .try_for_each(|error| ui::line(&format!("  {error}")))?;
+        } else if !replay.log.is_empty() {
+            ui::log(&replay.log)?;
+        }
+        replay.findings.iter().filter(|_| replay.result == 0).try_for_each(ui::finding)?;
+    }
+    Ok(())
+}
+
+pub fn read(path: &Path) -> Result<Capture> {
+    parse(path).with_context(|| format!("{} is not a capture that can be read", path.display()))
+}
+
+fn parse(path: &Path) -> Result<Capture> {
+    #[derive(Deserialize)]
+    struct Head {
+        format: u32,
+    }
+    ensure!(fs::metadata(path)?.len() <= MAX_CAPTURE_BYTES, "it is over the limit of 1 GiB");
+    let bytes = fs::read(path)?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let Head { format } = serde_json::from_str(&text)?;
+    ensure!(format <= capture::FORMAT, "its format is {format}, which needs a newer cuguard");
+    Ok(serde_json::from_str(&text)?)
+}
+
+pub fn installed(wanted: Option<Version>) -> Result<PathBuf> {
+    let found = Inventory::gather(&crate::settings(), None).nvrtc.into_iter().map(|found| found.path);
+    match found
+        .into_iter()
+        .find(|path| Nvrtc::at(path).is_ok_and(|nvrtc| wanted.is_none_or(|wanted| wanted == nvrtc.version)))
+    {
+        Some(path) => Ok(path),
+        None => bail!(
+            "NVRTC {} was not found; name any NVRTC with --nvrtc, or {}",
+            ui::or_unknown(wanted),
+            NVRTC.install_advice(wanted)
+        ),
+    }
+}

@@ -1,0 +1,183 @@
+//! Lays a capture out in a scratch folder, and compiles it there.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Component, Path, PathBuf},
+    sync::LazyLock,
+};
+
+use anyhow::{Context, Result};
+use cuguard_core::{
+    cuda::{
+        options::{INCLUDE_PATH, Opt, Options, Origin, PRE_INCLUDE},
+        version::Version,
+    },
+    journal::{capture::Capture, record::Record},
+    model::{
+        finding::Finding,
+        request::{Program, Request},
+    },
+    rules::policy::Policy,
+};
+use regex::bytes::{Captures, Regex};
+use serde::Serialize;
+
+use crate::{
+    child::{self, ChildCompile, Nvrtc, Task},
+    library,
+};
+
+const BUILTINS_FAILED: i32 = 7;
+
+#[derive(Serialize)]
+pub struct Replayed {
+    pub nvrtc: PathBuf,
+    pub version: Version,
+    pub result: i32,
+    /// The result and the log are the captured ones.
+    pub reproduced: bool,
+    pub log: String,
+    pub ptx_hash: Option<String>,
+    pub findings: Vec<Finding>,
+}
+
+fn path_of(text: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(text))
+}
+
+/// The captured machine's files, under a folder that stands for its root.
+pub struct Stage {
+    scratch: tempfile::TempDir,
+    root: PathBuf,
+    working_directory: PathBuf,
+    request: Request,
+    pub dropped: Vec<String>,
+}
+
+impl Stage {
+    pub fn set(capture: &Capture) -> Result<Self> {
+        let scratch = tempfile::Builder::new().prefix("cuguard-replay-").tempdir()?;
+        let root = scratch.path().canonicalize()?.join("root");
+        let prefix = root.to_str().context("the path of the temporary folder is not UTF-8")?;
+        let cwd = path_of(&capture.working_directory);
+        let moved = |text: &[u8]| redirect_includes(text, prefix);
+        for file in &capture.files {
+            let target = inside(&root, &cwd.join(path_of(&file.name)))?;
+            fs::write(&target, moved(&file.text))
+                .with_context(|| format!("cannot lay out {}", path_of(&file.name).display()))?;
+        }
+        let working_directory = inside(&root, &cwd.join("x"))?.with_file_name("");
+        let mut program = Program::clone(&capture.request.program);
+        let absolute =
+            |text: &[u8]| [if text.starts_with(b"/") { prefix.as_bytes() } else { b"" }, text].concat();
+        (program.source, program.name) = (moved(&program.source), program.name.as_deref().map(absolute));
+        for header in &mut program.headers {
+            (header.name, header.text) = (absolute(&header.name), moved(&header.text));
+        }
+        let (options, mut dropped) = (&capture.request.options, vec![]);
+        let relocate =
+            |path: &str| if path.starts_with('/') { format!("{prefix}{path}") } else { path.into() };
+        let options = Options(
+            options
+                .iter()
+                .flat_map(|option| match option.name {
+                    INCLUDE_PATH | PRE_INCLUDE => {
+                        vec![format!("--{}={}", option.name, relocate(option.value))]
+                    }
+                    "use-bundled-headers" => {
+                        ["", "/cccl"].map(|below| format!("-I{}{below}", relocate(option.value))).into()
+                    }
+                    _ if could_write(&option) => {
+                        dropped.push(options.spelling(&option));
+                        vec![]
+                    }
+                    _ => options.0[option.entries].to_vec(),
+                })
+                .collect(),
+        );
+        let request = Request { program: program.into(), options, ..capture.request.clone() };
+        Ok(Self { scratch, root, working_directory, request, dropped })
+    }
+
+    pub fn replay(&self, capture: &Capture, library: &Path, guard: Option<&Policy>) -> Result<Replayed> {
+        let journal = tempfile::tempdir_in(self.scratch.path())?;
+        let mut command = child::command()?;
+        command
+            .current_dir(&self.working_directory)
+            .env("XDG_CACHE_HOME", self.scratch.path())
+            .env("TMPDIR", self.scratch.path());
+        if let Some(policy) = guard {
+            command
+                .env("CUGUARD_RULES", std::env::join_paths(&policy.rule_files)?)
+                .env("CUGUARD_REPLAYED_CALLER", capture.caller.as_deref().unwrap_or_default());
+            command
+                .env("CUGUARD_MODE", "repair")
+                .env("CUGUARD_JOURNAL", journal.path())
+                .env_remove("CUGUARD_CACHE")
+                .env_remove("CUGUARD_CAPTURE");
+            command.env(
+                "CUGUARD_TOOLKITS",
+                std::env::join_paths(
+                    policy.toolkits.iter().map(|(_, root)| root).filter(|root| root.is_dir()),
+                )?,
+            );
+            library::preload(&mut command)?;
+        }
+        let task = Task::Compile {
+            library: library.into(),
+            request: self.request.clone(),
+            load_builtins: capture.result != BUILTINS_FAILED,
+            launch: false,
+        };
+        let ChildCompile { result, log, ptx_hash, .. } = child::ask(&mut command, &task)?;
+        let as_captured = |text: &str| text.replace(&*self.root.to_string_lossy(), "");
+        let mut findings = vec![];
+        for file in fs::read_dir(journal.path())? {
+            for line in as_captured(&fs::read_to_string(file?.path())?).lines() {
+                findings
+                    .extend_from_slice(&serde_json::from_str::<Record>(line)?.findings.unwrap_or_default());
+            }
+        }
+        let log = as_captured(&log);
+        let reproduced = result == capture.result && log.starts_with(&*String::from_utf8_lossy(&capture.log));
+        Ok(Replayed {
+            nvrtc: library.into(),
+            version: Nvrtc::at(library)?.version,
+            result,
+            reproduced,
+            log,
+            ptx_hash,
+            findings,
+        })
+    }
+}
+
+/// An unknown option is kept, since it may be the very fault, unless it can name a place.
+fn could_write(option: &Opt) -> bool {
+    match option.origin {
+        Origin::Unknown => option.name.contains('/') || option.name.contains(".."),
+        _ => option.may_use_files(),
+    }
+}
+
+/// Where `path` lies when `root` stands for `/`, with the folders on the way made. No `..` leads out.
+fn inside(root: &Path, path: &Path) -> Result<PathBuf> {
+    let mut place = root.to_owned();
+    for component in path.components() {
+        fs::create_dir_all(&place)?;
+        match component {
+            Component::Normal(name) => place.push(name),
+            Component::ParentDir if place != root => _ = place.pop(),
+            _ => {}
+        }
+    }
+    Ok(place)
+}
+
+/// An `#include` of an absolute path knows nothing of the include path.
+fn redirect_includes(text: &[u8], prefix: &str) -> Vec<u8> {
+    static ABSOLUTE: LazyLock<Regex> = LazyLock::new(|| crate::pattern(r#"(#\s*include\s*["<])/"#));
+    ABSOLUTE.replace_all(text, |found: &Captures| [&found[1], prefix.as_bytes(), b"/"].concat()).into_owned()
+}

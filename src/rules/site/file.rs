@@ -1,0 +1,143 @@
+//! Reads files of site rules. What is wrong with one costs one complaint, and only the rules that it touches.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+use toml::de::{DeTable, DeValue, ValueDeserializer};
+
+use super::SiteRule;
+use crate::{
+    files::{disk::Disk, trusted},
+    rules::rule::Rule,
+    settings::same_word,
+    strings::matching::is_identifier_byte,
+};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// Adds the rules in a file, or in each `*.toml` of a folder, to those that are `known`. Returns the complaints.
+pub fn read(path: &Path, known: &mut Vec<&'static Rule>) -> Vec<String> {
+    let is_rules = |name: &String| name.to_ascii_lowercase().ends_with(".toml") && !name.starts_with('.');
+    let files = if path.is_dir() {
+        Disk::default().list(path).iter().filter(|name| is_rules(name)).map(|name| path.join(name)).collect()
+    } else {
+        vec![path.to_owned()]
+    };
+    let complaint = |file: &PathBuf| match trusted_text(file) {
+        Err(error) => Some(format!("{} is ignored: {error}", file.display())),
+        Ok(text) => {
+            let faults = parse(&text, file, known);
+            let (at, cause) = faults.first()?;
+            let line = text.bytes().take(*at).filter(|&byte| byte == b'\n').count() + 1;
+            let more = if faults.len() > 1 {
+                format!(" (and {} more faults)", faults.len() - 1)
+            } else {
+                String::new()
+            };
+            Some(format!("{}, line {line}, is ignored: {cause}{more}", file.display()))
+        }
+    };
+    files.iter().filter_map(complaint).collect()
+}
+
+fn trusted_text(file: &Path) -> io::Result<String> {
+    let (real, folder) = (file.canonicalize()?, std::path::absolute(file)?.with_file_name(""));
+    let metadata = fs::metadata(&real)?;
+    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+        return Err(io::Error::other("it must be a plain file of at most 1 MiB"));
+    }
+    let is_safe = if trusted::is_trusted(&metadata) { Ok(()) } else { Err(trusted::untrusted(&real)) };
+    is_safe
+        .and_then(|()| {
+            [&*folder, real.parent().unwrap_or(&real)].into_iter().try_for_each(trusted::check_way_to)
+        })
+        .map_err(|error| io::Error::other(format!("{error}, and a rule can put code into kernels")))?;
+    fs::read_to_string(real)
+}
+
+/// Returns each fault, with its place in the text.
+fn parse(text: &str, file: &Path, known: &mut Vec<&'static Rule>) -> Vec<(usize, String)> {
+    let fault_of = |error: toml::de::Error| {
+        (error.span().map_or(0, |span| span.start), error.message().trim().to_owned())
+    };
+    let document = match DeTable::parse(text) {
+        Ok(document) => document.into_inner(),
+        Err(error) => return vec![fault_of(error)],
+    };
+    let mut faults = vec![];
+    for (key, value) in document {
+        let (DeValue::Array(tables), "rule") = (value.into_inner(), &**key.get_ref()) else {
+            faults.push((
+                key.span().start,
+                format!("`{}` is outside any rule: each starts with [[rule]]", key.get_ref()),
+            ));
+            continue;
+        };
+        for table in tables {
+            let at = table.span().start;
+            let rule = SiteRule::deserialize(ValueDeserializer::from(table)).map_err(fault_of);
+            match rule.and_then(|rule| checked(rule, file, known).map_err(|cause| (at, cause))) {
+                Ok(rule) => known.push(rule.into_rule(file)),
+                Err(fault) => faults.push(fault),
+            }
+        }
+    }
+    faults
+}
+
+fn checked(mut rule: SiteRule, file: &Path, known: &[&Rule]) -> Result<SiteRule, String> {
+    if rule.name.is_empty() || !rule.name.bytes().all(|byte| is_identifier_byte(byte) || byte == b'-') {
+        return Err(format!("the name {:?} must be letters, digits and dashes", rule.name));
+    }
+    if known.iter().any(|other| same_word(other.name, &rule.name)) {
+        return Err(format!("there is a rule named {} already", rule.name));
+    }
+    // A text of several lines takes the file's own line ends.
+    rule.log = rule.log.trim().replace("\r\n", "\n");
+    if rule.log.is_empty() {
+        return Err("`log` is empty, so it would fit every failure".into());
+    }
+    if rule
+        .add_options
+        .iter()
+        .chain(&rule.pre_include)
+        .any(|entry| entry.trim().is_empty() || entry.contains('\0'))
+    {
+        return Err("an option or header is empty, or holds a NUL".into());
+    }
+    rule.include_dirs.iter_mut().for_each(|dir| *dir = file.with_file_name("").join(&dir));
+    Ok(rule)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const RULE: &str = "[[rule]]\nname = 'a'\nlog = \"\"\"\nx\ny\"\"\"\nnvrtc = '12.4'\nmessage = 'm'\nadvice = 'a'\npre_include = 'h'\n";
+
+    proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn a_file_as_editors_save_it_reads_like_a_clean_one(mark in "\u{feff}?", comment in "( # c)?", ending in "\r?\n") {
+            let read = |text: &str| {
+                let mut rules = vec![];
+                (parse(text, "/r.toml".as_ref(), &mut rules), format!("{:?}", rules[0].site))
+            };
+            let saved = RULE.replace("'\n", &format!("'{comment}\n")).replace('\n', &ending);
+            prop_assert_eq!(read(&format!("{mark}{saved}")), read(RULE));
+        }
+
+        #[test]
+        fn a_damaged_file_gives_its_rule_or_a_fault_within_it(at in 0..RULE.len(), junk in "[\\[\\]'=\n.a-z]{1,3}") {
+            let (text, mut rules) = (format!("{}{junk}{}", &RULE[..at], &RULE[at..]), vec![]);
+            let faults = parse(&text, "/r.toml".as_ref(), &mut rules);
+            prop_assert!((rules.len() == 1 || !faults.is_empty()) && faults.iter().all(|(at, _)| *at <= text.len()));
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Rules that a site writes in TOML. `docs/site-rules.md` describes the format.
+
+pub mod file;
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_with::{OneOrMany, serde_as};
+use wildmatch::WildMatch;
+
+use crate::{
+    cuda::{
+        compile_log::CompileLog,
+        options::{INCLUDE_PATH, Opt, Options, PRE_INCLUDE},
+    },
+    model::edit::{Edit, Folder, Meaning, PathPosition},
+    rules::{
+        context::Context,
+        proposal::{Evidence, Proposal},
+        rule::{EITHER_TOOL, Rule},
+    },
+    strings::matching::base_name,
+};
+
+#[serde_as]
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SiteRule {
+    name: String,
+    log: String,
+    nvrtc: Option<Releases>,
+    program: Option<String>,
+    caller: Option<String>,
+    message: String,
+    advice: String,
+    #[serde_as(as = "OneOrMany<_>")]
+    #[serde(default)]
+    add_options: Vec<String>,
+    #[serde_as(as = "OneOrMany<_>")]
+    #[serde(default)]
+    remove_options: Vec<String>,
+    #[serde_as(as = "OneOrMany<_>")]
+    #[serde(default)]
+    pre_include: Vec<String>,
+    #[serde_as(as = "OneOrMany<_>")]
+    #[serde(default)]
+    include_dirs: Vec<PathBuf>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Releases(semver::VersionReq);
+
+impl TryFrom<String> for Releases {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        // To Cargo, a bare 12.4 would mean any later 12 too.
+        let exact = |part: &str| {
+            if part.starts_with(|first: char| first.is_ascii_digit()) {
+                format!("={part}")
+            } else {
+                part.replace("==", "=")
+            }
+        };
+        let parts: Vec<_> = text.split(',').map(str::trim).map(exact).collect();
+        parts
+            .join(",")
+            .parse()
+            .map(Self)
+            .map_err(|_| format!("{text:?} is no range of releases, such as \">=12.0, <13\""))
+    }
+}
+
+impl SiteRule {
+    /// What cannot be known, as of a pasted log, is taken to fit.
+    fn applies(&self, context: &Context) -> bool {
+        let fits = |pattern: &Option<String>, path: Option<&str>| {
+            pattern.as_ref().zip(path).is_none_or(|(pattern, path)| {
+                [path, base_name(path)].iter().any(|name| WildMatch::new(pattern).matches(name))
+            })
+        };
+        let release = context
+            .compiler
+            .version
+            .map(|version| semver::Version::new(version.major.into(), version.minor.into(), 0));
+        let program = context.compiler.path.as_ref().map(|_| context.request.program.display_name());
+        self.nvrtc.as_ref().zip(release).is_none_or(|(wanted, release)| wanted.0.matches(&release))
+            && fits(&self.program, program.as_deref())
+            && fits(&self.caller, context.host.caller.as_deref())
+    }
+
+    /// All of it that can change what this compile gets.
+    pub fn identity(&self, context: &Context) -> String {
+        if self.applies(context) { format!("{self:?}") } else { String::new() }
+    }
+
+    pub fn after(&self, rule: &'static Rule, context: &Context, log: &CompileLog) -> Option<Proposal> {
+        if !log.text.contains(&self.log) || !self.applies(context) {
+            return None;
+        }
+        let (proposal, edits) =
+            (rule.propose(&self.message, &self.advice), self.edits(&context.request.options));
+        Some(match self.summary() {
+            // The site vouches for its own repair.
+            Some(summary) if !edits.is_empty() => proposal.repair(Meaning::Kept, summary, edits),
+            // Certain advice would end the search before the built-in rules.
+            _ => proposal.evidence(Evidence::Likely),
+        })
+    }
+
+    /// Without those that have been made.
+    fn edits(&self, options: &Options) -> Vec<Edit> {
+        let has = |name, value: &str| options.all(name).any(|option| option.value == value);
+        let to_add = Options(self.add_options.clone());
+        let is_added = to_add.0.is_empty() || options.0.windows(to_add.0.len()).any(|run| run == to_add.0);
+        let is_unwanted = |option: &Opt| {
+            let spelling = options.spelling(option);
+            let ways = [spelling.trim(), options.0[option.entries.start].trim()];
+            self.remove_options
+                .iter()
+                .any(|pattern| ways.iter().any(|way| WildMatch::new(pattern).matches(way)))
+                && !to_add.iter().any(|added| to_add.spelling(&added) == spelling)
+        };
+        let removed = options.iter().filter(is_unwanted).map(|option| Edit::Replace(option.entries, None));
+        let added = to_add.0.iter().filter(|_| !is_added).cloned().map(Edit::Append);
+        let headers =
+            self.pre_include.iter().filter(|header| !has(PRE_INCLUDE, header)).cloned().map(Edit::PreInclude);
+        let folders = self.include_dirs.iter().filter(|dir| !has(INCLUDE_PATH, &dir.to_string_lossy()));
+        let folders = folders.map(|dir| Edit::Include(Folder::Existing(dir.clone()), PathPosition::Last));
+        removed.chain(added).chain(headers).chain(folders).collect()
+    }
+
+    fn summary(&self) -> Option<String> {
+        let folders: Vec<_> = self.include_dirs.iter().map(|dir| dir.display().to_string()).collect();
+        let all = [
+            ("dropped", &self.remove_options),
+            ("added", &self.add_options),
+            ("included", &self.pre_include),
+            ("added to the path:", &folders),
+        ];
+        let done: Vec<_> = all
+            .iter()
+            .filter(|(_, what)| !what.is_empty())
+            .map(|(verb, what)| format!("{verb} {}", what.join(" ")))
+            .collect();
+        (!done.is_empty()).then(|| done.join("; "))
+    }
+
+    /// A process reads its rules once, and keeps them to its end.
+    fn into_rule(self, file: &Path) -> &'static Rule {
+        let site: &'static Self = Box::leak(Box::new(self));
+        let explanation = format!(
+            "A site rule in {}, for a failed log that holds `{}`. To fix it for good: {}",
+            file.display(),
+            site.log,
+            site.advice
+        );
+        Box::leak(Box::new(Rule {
+            name: &site.name,
+            summary: &site.message,
+            explanation: explanation.leak(),
+            repair: site.summary().map(|summary| &*summary.leak()),
+            tools: EITHER_TOOL,
+            site: Some(site),
+            ..Rule::BASE
+        }))
+    }
+}

@@ -1,0 +1,47 @@
+use crate::{
+    cuda::compile_log::CompileLog,
+    model::{compiler::Tool, edit::Edit},
+    rules::{
+        context::Context,
+        headers::placing::meaning_of_including_first,
+        proposal::{Evidence, Proposal},
+        rule::{EITHER_TOOL, Rule},
+    },
+    strings::matching::{between, fits},
+};
+
+pub static RULE: Rule = Rule {
+    name: "thrust-policy",
+    summary: "`thrust::device` is used without its header",
+    explanation: "Code relies on another Thrust header to bring in the execution policies, and this Thrust's does not. Omega_h \
+        meets that with nvcc 12.1.",
+    repair: Some("`cuguard wrap` includes `<thrust/execution_policy.h>` first."),
+    assumed_repair: Some(
+        "The same, where the code sets a macro of Thrust's, which would then come too late.",
+    ),
+    tools: EITHER_TOOL,
+    after,
+    ..Rule::BASE
+};
+
+const HEADER: &str = "thrust/execution_policy.h";
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let mut members = log
+        .errors
+        .iter()
+        .filter_map(|error| between(error.message, "namespace \"thrust\" has no member \"", "\""));
+    let Some(policy) = members.find(|member| fits("device host seq", member)) else { return vec![] };
+    let proposal = RULE
+        .propose(
+            format!("thrust::{policy} is used, but <{HEADER}> is not included"),
+            format!("include <{HEADER}>"),
+        )
+        .evidence(Evidence::Likely);
+    // Under NVRTC that header brings in host code.
+    if context.compiler.tool == Tool::Nvrtc {
+        return vec![proposal];
+    }
+    let meaning = meaning_of_including_first(context, "THRUST_* CUB_* CCCL_*");
+    vec![proposal.repair(meaning, format!("included <{HEADER}>"), vec![Edit::PreInclude(HEADER.into())])]
+}
