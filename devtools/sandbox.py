@@ -46,7 +46,7 @@ class Compiled(Finished):
 
     @property
     def log(self) -> str:
-        return str(self.steps[-1]["log"])
+        return str(self.steps[-1]["log"]).rstrip("\0")
 
     def image(self, kind: str) -> bytes:
         return str(self.steps[-1]["images"][kind]).encode("latin-1")

@@ -25,10 +25,10 @@ def test_a_repair_on_aarch64(box):
     kit = wheels("toolkit-aarch64", ["--platform=manylinux2014_aarch64", "--only-binary=:all:", *WHEELS])
     nvrtc = next(kit.glob("nvidia/*/lib/libnvrtc.so.*"))
 
-    def run(source, *arguments, flags=(), guarded=True, cache="cache"):
+    def run(source, *arguments, flags=(), guarded=True, cache="cache", more=None):
         subprocess.run([COMPILER, SOURCES / source, "-o", box.folder / "client", *flags], check=True)
         preload = ["-E", f"LD_PRELOAD={BUILD}/cross/{TARGET}/debug/libcuguard.so"] if guarded else []
-        env = {"CUGUARD_JOURNAL": box.journal, "CUGUARD_CACHE": cache, "LD_LIBRARY_PATH": nvrtc.parent}
+        env = {"CUGUARD_JOURNAL": box.journal, "CUGUARD_CACHE": cache, "LD_LIBRARY_PATH": nvrtc.parent} | (more or {})
         return box.run(
             "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", *preload, "client", *arguments, guarded=False, env=env
         )
@@ -37,5 +37,7 @@ def test_a_repair_on_aarch64(box):
     assert linked.stdout == "0 0\ndladdr is truthful\n" and linked.records[0]["caller"].endswith("client")
     assert [record["cache"]["state"] for record in linked.records] == ["miss", "hit"]
     assert [run("dynamic.c", "by_dlsym", nvrtc, guarded=on).stdout for on in (False, True)] == ["6\n", "0\n"]
+    unfound = {"LD_LIBRARY_PATH": None, "CUDA_HOME": kit}
+    assert run("dynamic.c", "by_dlsym", nvrtc.name, more=unfound).stdout == "0\n"
     floats = [run("floats.c", nvrtc, flags=["-lm"], guarded=on, cache=None).stdout for on in (False, True)]
     assert floats == ["differs kept\n" * 2, "same kept\n" * 2]

@@ -1,10 +1,12 @@
 """cuguard explain: the same rules, from a log alone."""
 
+import gzip
 import json
+import lzma
 
 import pytest
 
-from devtools.cases import Case
+from devtools.cases import FILES, Case
 from devtools.store import ROOT
 
 REAL_LOGS = {
@@ -82,6 +84,12 @@ def test_a_real_log_however_it_was_wrapped(case, explain, box, toolkit):
         ("ERROR 4 in nvvmAddNVVMContainerToProgram, may need newer version of nvJitLink library", ["lto-too-new"]),
         ("CUDADriverError: CUDA_ERROR_UNSUPPORTED_PTX_VERSION", ["ptx-too-new"]),
         ("RuntimeError: CUDA error: no kernel image is available for execution on the device", ["wrong-gpu"]),
+        ("OSError: libnvrtc.so.12: cannot open shared object file: No such file or directory", ["nvrtc-missing"]),
+        ("OSError: libcublas.so.12: cannot open shared object file: No such file or directory", []),
+        (
+            'a.h(2): warning: white space is required between the macro name "_JITIFY_INCLUDE_GUARD_3" and its text',
+            ["jitify-guards"],
+        ),
         ("", []),
     ],
 )
@@ -100,3 +108,39 @@ def test_a_file_as_windows_saves_it(encoding, cuguard, box):
     (box.folder / "log.txt").write_text("nvrtc: error: unrecognized option -ffast-math found\r\n", encoding)
     assert cuguard("explain", "log.txt").stdout.startswith("[numeric-option]")
     assert cuguard("explain", "gone.txt").status == 2
+
+
+# What these rules go by is in the options, the files or the process, and not in the log.
+NOT_IN_A_LOG = {"shadowed-header", "locale", "float-environment", "grouped-digits"}
+BEYOND_THE_LOG = set()
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
+def test_it_names_what_the_guard_names(file, explain, box, toolkit):
+    case = Case(file, box, toolkit)
+    observed = case.compile(guarded=True, env={"CUGUARD_MODE": "observe"})
+    causes = {finding["rule"] for finding in observed.record["findings"] if finding["kind"] == "cause"} - NOT_IN_A_LOG
+    options = " ".join(case.keys["options"])
+    named = set(rules(explain(f"options: {options}\n{observed.log}", "--cuda", case.keys["nvrtc"])))
+    assert (causes <= named) != (file.stem in BEYOND_THE_LOG), (causes, named)
+    assert case.keys["expect"] != "untouched" or not named
+
+
+def test_every_cause_in_one_log_is_named(explain):
+    log = 's.hpp(7): error: qualified name is not allowed\n  cuda::atomic<int> v;\n\na(3): catastrophic error: cannot open source file "cuda/std/__algorithm"\n'
+    log += "Compilation terminated.\nerror: Broken module found, compilation aborted!\n"
+    assert set(rules(explain(log))) == {"cuda-atomic-moved", "cccl-header-renamed", "debug-broken-module"}
+
+
+def test_a_dll_is_sought_on_path(explain):
+    (finding,) = explain("RuntimeError: compile error: nvrtc: error: failed to open nvrtc-builtins64_121.dll.")
+    assert " PATH" in finding["advice"] and "LD_LIBRARY_PATH" not in finding["advice"]
+
+
+@pytest.mark.parametrize(
+    ("pack", "status"), [(gzip.compress, 0), (lzma.compress, 2), (lambda _: bytes(range(256)) * 9, 2)]
+)
+def test_a_packed_or_binary_file_is_read_or_refused_by_name(pack, status, cuguard, box):
+    (box.folder / "log").write_bytes(pack(b"nvrtc: error: unrecognized option -ffast-math found\n"))
+    run = cuguard("explain", "log")
+    assert run.status == status and ("cuguard: " in run.stderr and " log" in run.stderr) == (status == 2)

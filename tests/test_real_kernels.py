@@ -40,8 +40,8 @@ def machine_code(step):
 
 
 def instructions(ptx):
-    """Without comments, and without the numbers that count functions."""
-    return re.sub(r"//.*|(?<=BB)\d+|(?<=depot)\d+", "", ptx).splitlines()
+    """Without comments and the numbers that count functions. NAN has the host's bits in the stand-ins, and others in libcu++."""
+    return re.sub(r"//.*|(?<=BB)\d+|(?<=depot)\d+", "", ptx).replace("0f7FFFFFFF", "0f7FC00000").splitlines()
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from kernels import ARCH, ATOMIC, BF16, FP8, FP16, INLINE_PTX, LIMITS, PLAIN, TY
 
 HOST = ["-I/usr/include", "-I/usr/include/x86_64-linux-gnu"]
 GUARD = "#ifndef _JITIFY_INCLUDE_GUARD_{0}\n#define _JITIFY_INCLUDE_GUARD_{0}\n#endif\n"
+WGMMA = kernel('asm volatile("wgmma.fence.sync.aligned;");')
 DEBUG = ["-arch=sm_89", "-std=c++20", "-default-device", "{12.6}"]
 
 # The NVRTC, the source and the options, where {12.4} stands for that toolkit's include folders.
@@ -62,11 +63,35 @@ PAIRS = {
         ("11.8", FP16.replace("#include <cuda_fp16.h>", ""), [ARCH]),
         ("12.4", kernel("out[0] = 1 + half;"), [ARCH]),
     ),
+    "split-option": (
+        "failed",
+        ("12.4", PLAIN, ["-I/opt/GPU", "Kit/include"]),
+        ("12.4", PLAIN, ["-I/opt", "--frobnicate"]),
+    ),
+    "target-lacks-suffix": ("repaired", ("12.4", WGMMA, ["-arch=sm_90"]), ("12.4", WGMMA, ["-arch=sm_89"])),
+    "int128": ("repaired", ("11.8", kernel("*out = (__int128)*out >> 3;"), []), ("11.8", TYPO, [])),
+    "std-name": (
+        "repaired",
+        ("12.6", kernel("*out = std::numeric_limits<std::uint8_t>::max();", "cuda/std/limits"), [ARCH, "{12.6}"]),
+        ("12.6", kernel("*out = std::numeric_limist<int>::max();", "cuda/std/limits"), [ARCH, "{12.6}"]),
+    ),
+    "needs-other-cuda": (
+        "failed",
+        ("12.6", kernel("double4_16a wide;"), [ARCH]),
+        ("13.0", kernel("double4_16b wide;"), [ARCH]),
+    ),
+    "needs-newer-gpu": (
+        "failed",
+        ("12.4", kernel("atomicAdd((double*)out, 1.0);"), []),
+        ("12.4", kernel("atomicAdd((double*)out, out);"), [ARCH]),
+    ),
     "debug-broken-module": ("repaired", ("12.6", ATOMIC, [*DEBUG, "-G"]), ("12.6", ATOMIC, [*DEBUG, "-lineinfo"])),
 }
 # These need more than a source and options. Each of the files has both kinds of test.
 TESTED_ELSEWHERE = {
     "test_headers.py": ["builtins-missing", "shadowed-header", "nv-target"],
+    "test_facts.py": ["host-code"],
+    "test_dlopen.py": ["nvrtc-missing"],
     "test_floats.py": ["float-environment"],
     "test_locale.py": ["grouped-digits"],
     "test_driver.py": ["ptx-too-new", "wrong-gpu", "lto-too-new"],

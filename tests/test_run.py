@@ -98,7 +98,9 @@ def test_nvrtc_is_supplied_under_its_plain_name(named, cuguard, toolkit):
     assert run.stdout == "0\n" and f"added to the path: {toolkit('13.0').includes[0]}" in run.stderr
 
 
-@pytest.mark.parametrize("command", ["run", "path", "doctor", "report", "replay", "explain", "rules", "wrap", "cache"])
+@pytest.mark.parametrize(
+    "command", ["run", "path", "doctor", "fetch", "report", "replay", "explain", "rules", "wrap", "cache"]
+)
 def test_help_has_examples(command, cuguard):
     run = cuguard(command, "--help")
     assert run.status == 0 and f"cuguard {command}" in run.stdout.split("Examples:")[1]

@@ -55,7 +55,9 @@ def test_its_conditions(keys, fires, with_rules):
 
 def test_each_kind_of_edit_and_a_chain_with_built_in_rules(with_rules, box):
     box.write("rules/include/tile.h", "#define ACME_TILE 7\n")
-    text = rule("no-fast", '"-ffast-math"', remove_options=["-ffast-*", "-ftz"]) + rule(pre_include="tile.h", include_dirs=["include"])
+    text = rule("no-fast", '"-ffast-math"', remove_options=["-ffast-*", "-ftz"]) + rule(
+        pre_include="tile.h", include_dirs=["include"]
+    )
     run = with_rules(text, "#include <cuda_fp16.h>\n" + TILED, ["-ffast-math", "-ftz", "true"])
     assert b", 7;" in run.code and run.rules == ["no-fast", "missing-header", "acme-tile"]
     assert "true" not in run.record["retries"][-1]["options"]
@@ -70,10 +72,17 @@ def test_advice_alone_is_given_and_stops_no_built_in_repair(with_rules):
 
 def test_it_is_part_of_the_cache_s_key(with_rules):
     def seen(value, name="k.cu"):
-        run = with_rules(rule(add_options=[f"-DACME_TILE={value}"], program="k.cu"), step={"name": name}, CUGUARD_CACHE="cache")
+        run = with_rules(
+            rule(add_options=[f"-DACME_TILE={value}"], program="k.cu"), step={"name": name}, CUGUARD_CACHE="cache"
+        )
         return run.record["cache"]["state"], run.result == 0 and f", {value};".encode() in run.code
 
-    assert [seen(16), seen(16), seen(32), seen(16, "b.cu")] == [("miss", True), ("hit", True), ("miss", True), ("miss", False)]
+    assert [seen(16), seen(16), seen(32), seen(16, "b.cu")] == [
+        ("miss", True),
+        ("hit", True),
+        ("miss", True),
+        ("miss", False),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -121,8 +130,13 @@ def test_the_commands_know_it(with_rules, box, cuguard, toolkit):
         run = with_rules(text, source, CUGUARD_MODE="observe", CUGUARD_CAPTURE="all")
         captures.append((box.journal / run.record["capture"]).rename(box.folder / f"{len(captures)}.json"))
     assert cuguard("rules", env=rules).stdout.startswith("acme-tile ")
-    assert "upgrade acme" in cuguard("explain", input='a.h(1): error: identifier "ACME_TILE" is undefined', env=rules).stdout
-    assert [cuguard("replay", captures[0], "--guarded", env=rules | {"CUGUARD_RULES": on}).status for on in ("rules", None)] == [0, 1]
+    assert (
+        "upgrade acme"
+        in cuguard("explain", input='a.h(1): error: identifier "ACME_TILE" is undefined', env=rules).stdout
+    )
+    assert [
+        cuguard("replay", captures[0], "--guarded", env=rules | {"CUGUARD_RULES": on}).status for on in ("rules", None)
+    ] == [0, 1]
     checked = cuguard("rules", "--check", "rules/acme.toml", *captures, env=rules | {"CUGUARD_RULES": None})
     assert checked.status == 0 and "0.json: it compiles" in checked.stdout and "1.json: none of these" in checked.stdout
     assert cuguard("run", "--rules", "gone.toml", "true").status == 2
@@ -144,7 +158,10 @@ print(*ThreadPoolExecutor(3).map(build, range(3)), os.waitpid(os.fork() or os._e
 @pytest.mark.full
 def test_the_manual_s_rule_and_the_built_in_one_under_wrap(box, cuguard):
     box.write("k.cu", "#include <thrust/version.h>\nnamespace thrust {}\nvoid f() { (void)thrust::device; }\n")
-    box.write("site.toml", (store.ROOT / "docs/site-rules.md").read_text().split("```toml\n")[1].split("```")[0].replace("12.1", "12.0"))
+    box.write(
+        "site.toml",
+        (store.ROOT / "docs/site-rules.md").read_text().split("```toml\n")[1].split("```")[0].replace("12.1", "12.0"),
+    )
     arguments = "wrap", store.nvcc(), "-cuda", "k.cu"
     for env, name in [({}, "thrust-policy"), ({"CUGUARD_RULES": "site.toml"}, "omega-h-thrust")]:
         run = cuguard(*arguments, env=env)

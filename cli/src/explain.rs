@@ -21,7 +21,7 @@ use cuguard_core::{
 use regex::bytes::Regex;
 use serde_json::json;
 
-use crate::{exit_code, pattern, ui};
+use crate::{exit_code, pattern, ui, unpack::unpacked};
 
 /// Diagnose a log of NVRTC, nvcc or CMake
 #[derive(clap::Args)]
@@ -57,8 +57,11 @@ static PREFIXES: LazyLock<Regex> = LazyLock::new(|| {
 static END_OF_COMPILE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"errors? detected in the compilation|(?i:compilation terminated)|^nvrtc: error|^nvcc fatal")
 });
-static OPTION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\B--?(?:(?:arch|gpu-architecture)[= ](?:sm|compute)_\w+|std[= ]c\+\+\d+)"));
+static OPTION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\B--?(?:(?:arch|gpu-architecture)[= ](?:sm|compute)_\w+|(?:gencode|generate-code)[= ]arch=compute_\w+,|std[= ]c\+\+\d+)",
+    )
+});
 static RELEASE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?:NVRTC (?:version:? )?|tools, release |identification is NVIDIA |libnvrtc-builtins\.so\.)(1\d\.\d+)",
@@ -161,7 +164,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         }
     };
     let mut bytes = vec![];
-    input
+    unpacked(input)
+        .with_context(|| format!("cannot read {name}"))?
         .take(MAX_TEXT_BYTES as u64 + 1)
         .read_to_end(&mut bytes)
         .with_context(|| format!("cannot read {name}"))?;
@@ -171,7 +175,15 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         MAX_TEXT_BYTES >> 20
     );
     let progress = ui::spinner("reading the log");
-    let log = clean(&encoding_rs::UTF_8.decode(&bytes).0);
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    // A log that was truncated while in use starts with a run of NULs.
+    let start = text.trim_start_matches('\0');
+    let odd = start.chars().take(4096).filter(|c| *c == '\0' || *c == char::REPLACEMENT_CHARACTER).count();
+    ensure!(
+        odd * 20 <= start.chars().take(4096).count() || start.contains("error"),
+        "{name} is not text; if it is an archive, unpack it first"
+    );
+    let log = clean(start);
     let findings = diagnose(&log, arguments.cuda);
     let first_error = CompileLog::parse(&log).errors.first().map(|error| error.whole_line);
     drop(progress);

@@ -5,6 +5,7 @@ mod child;
 mod doctor;
 mod exec;
 mod explain;
+mod fetch;
 mod library;
 mod replay;
 mod report;
@@ -12,6 +13,7 @@ mod rules;
 mod run;
 mod supply_nvrtc;
 mod ui;
+mod unpack;
 mod wrap;
 
 use std::{ffi::OsString, io::Write, process::ExitCode};
@@ -45,6 +47,7 @@ enum Command {
     #[command(after_help = "Examples:\n  export LD_PRELOAD=$(cuguard path)")]
     Path,
     Doctor(doctor::Arguments),
+    Fetch(fetch::Arguments),
     Report(report::Arguments),
     Replay(replay::Arguments),
     Explain(explain::Arguments),
@@ -69,6 +72,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::main(arguments),
         Command::Path => library::print_path(),
         Command::Doctor(arguments) => doctor::main(arguments),
+        Command::Fetch(arguments) => fetch::main(arguments),
         Command::Report(arguments) => report::main(arguments),
         Command::Replay(arguments) => replay::main(arguments),
         Command::Explain(arguments) => explain::main(arguments),

@@ -39,6 +39,7 @@ fn on_exit() {
         // In a forked child the loader's lock may belong to a thread that is gone.
         if start::is_original_process() {
             attach::audit::report_unguarded();
+            hooks::dlopen::tell_unmet();
         }
         farewell();
     });

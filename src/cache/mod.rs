@@ -154,7 +154,7 @@ impl<'a> Lookup<'a> {
     }
 
     fn save(&self, attempts: &Attempts, nvrtc: &impl LoadedNvrtc) -> Result<(), Obstacle> {
-        if attempts.first.result != SUCCESS && !attempts.repaired {
+        if attempts.result() != SUCCESS {
             return Err("the compile failed".into());
         }
         if nvrtc.loaded_builtins().is_some_and(|used| !self.builtins.contains(&used)) {

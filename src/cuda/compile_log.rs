@@ -44,6 +44,13 @@ impl<'a> CompileLog<'a> {
         self.errors.iter().find(|error| error.message.contains(words))
     }
 
+    /// The lines from an error's own up to the next error's: candidates, argument types and quoted source.
+    pub fn details(&self, error: &Error<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
+        const MAX_LINES: usize = 60;
+        let start = error.whole_line.as_ptr().addr() - self.text.as_ptr().addr();
+        self.text[start..].lines().skip(1).take(MAX_LINES).take_while(|line| read_error((line, "")).is_none())
+    }
+
     /// The header that could not be opened, as the `#include` spelled it.
     pub fn missing_header(&self) -> Option<&'a str> {
         self.errors.iter().find_map(|error| {
@@ -91,6 +98,8 @@ fn read_error<'a>((line, next_line): (&'a str, &'a str)) -> Option<Error<'a>> {
     if line.starts_with([' ', '\t']) {
         return None;
     }
+    // Frameworks put their own words, "error" among them, before NVRTC's.
+    let line = line.rfind("nvrtc: error").map_or(line, |start| &line[start..]);
     let (head, message) = ["error", "fatal"].iter().find_map(|severity| split_at_severity(line, severity))?;
     if head.contains(": warning") || head.contains(": remark") || head.contains(": note") {
         return None;

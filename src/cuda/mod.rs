@@ -3,6 +3,7 @@
 pub mod assembly;
 pub mod compile_log;
 pub mod defines;
+pub mod facts;
 pub mod image;
 pub mod options;
 pub mod ptx;

@@ -1,23 +1,12 @@
 //! GPU targets, and which of them a GPU can run.
 
-use crate::{cuda::version::Version, strings::matching::leading_number};
+use crate::{
+    cuda::{facts::releases_for, version::Version},
+    strings::matching::leading_number,
+};
 
 /// Embedded GPUs share no cubins with their neighbours.
 const TEGRA: [u32; 8] = [32, 53, 62, 72, 87, 88, 101, 110];
-/// The first CUDA release that compiles for each compute capability.
-const INTRODUCED: [(u32, Version); 11] = [
-    (80, Version::new(11, 0)),
-    (86, Version::new(11, 1)),
-    (87, Version::new(11, 4)),
-    (89, Version::new(11, 8)),
-    (90, Version::new(11, 8)),
-    (100, Version::new(12, 8)),
-    (101, Version::new(12, 8)),
-    (103, Version::new(12, 9)),
-    (110, Version::new(13, 0)),
-    (120, Version::new(12, 8)),
-    (121, Version::new(12, 9)),
-];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
@@ -58,16 +47,17 @@ impl Target {
 
     /// Whether a GPU has this compute capability, or a future one may.
     pub fn is_plausible(self) -> bool {
-        const UP_TO_HOPPER: [u32; 25] = [
-            10, 11, 12, 13, 20, 21, 30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89,
-            90,
-        ];
-        UP_TO_HOPPER.contains(&self.capability) || (100..200).contains(&self.capability)
+        releases_for(Self { suffix: None, ..self }).is_some() || (100..200).contains(&self.capability)
     }
 
     pub fn introduced(self) -> Option<Version> {
-        let (_, version) = INTRODUCED.iter().find(|(capability, _)| *capability == self.capability)?;
-        Some(if self.suffix.is_some() { Version::new(12, 0).max(*version) } else { *version })
+        releases_for(self)?.first()
+    }
+
+    /// The last CUDA release that compiles for its GPUs, where a later one has dropped them.
+    pub fn last_supported_by(self) -> Option<Version> {
+        // 101 lives on as 110.
+        releases_for(Self { suffix: None, ..self }).filter(|_| self.capability != 101)?.last()
     }
 }
 
@@ -86,16 +76,6 @@ impl std::fmt::Display for Target {
 pub fn cubin_runs_on(cubin: u32, gpu: u32) -> bool {
     cubin == gpu
         || (cubin / 10 == gpu / 10 && cubin < gpu && !TEGRA.contains(&cubin) && !TEGRA.contains(&gpu))
-}
-
-/// The last CUDA release that compiles for a compute capability, where a later one has dropped it.
-pub fn last_supported_by(capability: u32) -> Option<Version> {
-    match capability {
-        ..35 => Some(Version::new(10, 2)),
-        35..50 => Some(Version::new(11, 8)),
-        50..75 => Some(Version::new(12, 9)),
-        _ => None,
-    }
 }
 
 #[cfg(test)]

@@ -7,7 +7,8 @@ use crate::{
     journal::record::{Event, Record, RetryRecord, Versioned},
     model::{
         compiler::{CompilerInfo, Host},
-        outcome::{CacheUse, Outcome, milliseconds},
+        finding::Finding,
+        outcome::{CacheUse, Outcome, Status, milliseconds},
         request::Request,
     },
     settings::Mode,
@@ -43,6 +44,16 @@ impl<'a> Record<'a> {
             function: Some(function.into()),
             first_result: Some(outcome.attempts.first.result),
             ..Self::of_outcome(Event::Load, outcome, driver)
+        }
+    }
+
+    pub fn of_dlopen(finding: &'a Finding) -> Self {
+        let outcome = if finding.repair.is_some() { Status::Repaired } else { Status::Failed };
+        Self {
+            event: Event::Dlopen,
+            outcome: Some(outcome),
+            findings: Some(std::slice::from_ref(finding).into()),
+            ..Self::default()
         }
     }
 

@@ -1,6 +1,9 @@
 //! What the user reads on stderr, and the diagnosis that is added to a log.
 
-use std::{collections::BTreeSet, fmt::Write};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Write,
+};
 
 use log::Level;
 
@@ -52,6 +55,13 @@ pub struct Console {
     log_bytes: usize,
     held_back: u64,
     held_back_reported: u64,
+    /// By thread: a failure that is on purpose only if another attempt follows.
+    unfollowed: BTreeMap<i32, Unfollowed>,
+}
+
+struct Unfollowed {
+    program: String,
+    text: String,
 }
 
 impl Console {
@@ -63,6 +73,7 @@ impl Console {
             log_bytes: 0,
             held_back: 0,
             held_back_reported: 0,
+            unfollowed: BTreeMap::new(),
         }
     }
 
@@ -100,7 +111,21 @@ impl Console {
                 outcome.status
             );
         }
-        if outcome.attempts.deliberate || outcome.result == CANCELLED {
+        // Jitify's next attempt has the same name, and comes from the same thread.
+        let thread = rustix::thread::gettid().as_raw_nonzero().get();
+        if let Some(earlier) = self.unfollowed.remove(&thread).filter(|earlier| earlier.program != program) {
+            text += &earlier.text;
+        }
+        if outcome.attempts.provisional && settings.shows_failures() && self.unfollowed.len() < MAX_NOTICES {
+            let log = String::from_utf8_lossy(&outcome.attempts.first.log);
+            let text = format!(
+                "cuguard: {compiler} failed on {}, and Jitify did not try again\n{}\n",
+                one_line(program),
+                printable(log.trim_end())
+            );
+            self.unfollowed.insert(thread, Unfollowed { program: program.into(), text });
+        }
+        if (outcome.attempts.deliberate && !outcome.attempts.repaired) || outcome.result == CANCELLED {
             return text;
         }
         for finding in outcome.findings.iter().filter(|finding| !outcome.causes.contains(finding)) {
@@ -137,14 +162,20 @@ impl Console {
             outcome.causes.iter().map(|cause| self.finding(settings, program, cause)).collect();
         // At 1, 10, 100 and so on, since a killed process says no farewell.
         if self.held_back == 10u64.pow(self.held_back.ilog10()) {
-            new_causes + &self.farewell()
+            new_causes + &self.tell_held_back()
         } else {
             new_causes
         }
     }
 
-    /// How much was held back, unless that has been said.
+    /// What is still to be said when the process ends.
     pub fn farewell(&mut self) -> String {
+        std::mem::take(&mut self.unfollowed).into_values().map(|failure| failure.text).collect::<String>()
+            + &self.tell_held_back()
+    }
+
+    /// Unless that has been said.
+    fn tell_held_back(&mut self) -> String {
         if std::mem::replace(&mut self.held_back_reported, self.held_back) == self.held_back {
             return String::new();
         }

@@ -28,6 +28,8 @@ pub enum Event {
     Load,
     /// An NVRTC is loaded that the guard cannot see into.
     Unguarded,
+    /// The loader could not find NVRTC.
+    Dlopen,
     #[default]
     #[serde(other)]
     Unknown,

@@ -104,6 +104,8 @@ pub struct Host {
     pub cudart: Option<Version>,
     pub driver: Option<Version>,
     pub nvjitlink: Option<Version>,
+    /// Some builtins library of NVRTC's is loaded.
+    pub has_builtins: bool,
 }
 
 /// What a real NVRTC in this process offers, beyond attempts.

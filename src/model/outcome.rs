@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cuda::{assembly::Assembly, options::Options, version::Version},
-    model::{compiler::Attempt, finding::Finding},
+    model::{
+        compiler::{Attempt, COMPILATION_FAILED, SUCCESS},
+        finding::Finding,
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -48,8 +51,21 @@ pub struct Attempts {
     pub assembly: Option<Assembly>,
     /// The caller wanted this failure.
     pub deliberate: bool,
+    /// That holds only if another attempt follows.
+    pub provisional: bool,
     /// The first error that was left after the repairs that helped.
     pub remaining_error: Option<String>,
+}
+
+impl Attempts {
+    /// What the caller gets. A repair can end in the failure that the caller wanted.
+    pub fn result(&self) -> i32 {
+        match (self.repaired, self.deliberate) {
+            (true, true) => COMPILATION_FAILED,
+            (true, false) => SUCCESS,
+            (false, _) => self.first.result,
+        }
+    }
 }
 
 /// All that a caller can read from a compiled program.

@@ -61,14 +61,12 @@ impl Preflight {
                 findings.push(late);
             }
         }
-        let result = match attempts.first.result {
-            SUCCESS if refused => COMPILATION_FAILED,
-            _ if attempts.repaired => SUCCESS,
-            result => result,
-        };
+        let result =
+            if refused && attempts.first.result == SUCCESS { COMPILATION_FAILED } else { attempts.result() };
         let status = match result {
             SUCCESS if findings.iter().any(|finding| finding.kind == Kind::Repaired) => Status::Repaired,
             SUCCESS => Status::Ok,
+            _ if attempts.repaired => Status::Repaired,
             _ => Status::Failed,
         };
         let explains = |finding: &&Finding| match finding.kind {

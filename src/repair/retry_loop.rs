@@ -12,7 +12,7 @@ use crate::{
     rules::{
         blame::is_the_author_s,
         context::{Context, Surroundings},
-        process::jitify::is_deliberate_failure,
+        process::jitify::{has_reached_marker, is_asking_for_a_header},
         proposal::{Evidence, Proposal},
     },
     settings::Mode,
@@ -32,8 +32,8 @@ pub fn attempt_and_repair(
     }
     let text = String::from_utf8_lossy(&first.log);
     let log = CompileLog::parse(&text);
-    let attempts = if is_deliberate_failure(request, &log) {
-        Attempts { deliberate: true, ..Attempts::default() }
+    let attempts = if has_reached_marker(&log) || is_asking_for_a_header(request, &log) {
+        Attempts { deliberate: true, provisional: !has_reached_marker(&log), ..Attempts::default() }
     } else if surroundings.settings.mode == Mode::Repair {
         let mut search = RetryLoop {
             compiler,
@@ -131,11 +131,12 @@ impl RetryLoop<'_> {
             .collect();
         self.attempts.retries.push(Retry { changes, options: next.options.clone(), attempt });
         self.tried.push(next.clone());
-        if result == SUCCESS {
+        let next_log = CompileLog::parse(&text);
+        if result == SUCCESS || has_reached_marker(&next_log) {
             self.conclude(&next);
+            self.attempts.deliberate = result != SUCCESS && self.attempts.repaired;
             return true;
         }
-        let next_log = CompileLog::parse(&text);
         // A hunch that merely shuffles the errors would lead the search, and the diagnosis, astray.
         let helped = if proposal.evidence == Evidence::Hunch {
             log.has_first_error_gone_from(&next_log)
@@ -162,7 +163,9 @@ impl RetryLoop<'_> {
         let tell = |proposal: Proposal| if repaired { proposal.repaired() } else { proposal.finding };
         self.attempts.findings = proposals.into_iter().map(tell).collect();
         (self.attempts.repaired, self.attempts.remaining_error) = (repaired, None);
-        self.attempts.assembly = request.assembly.clone().filter(|_| repaired);
+        self.attempts.assembly = request.assembly.clone().filter(|_| {
+            repaired && self.attempts.retries.last().is_some_and(|last| last.attempt.result == SUCCESS)
+        });
         self.furthest = usize::MAX;
     }
 

@@ -120,14 +120,18 @@ impl<'a> Context<'a> {
                     .into_iter()
                     .map(|proposal| proposal.vetted(self.settings.assumes(rule))),
             );
-            if proposals
-                .last()
-                .is_some_and(|last| last.evidence == Evidence::Certain && last.repair.is_none())
-            {
+            if proposals.last().is_some_and(|last| {
+                last.evidence == Evidence::Certain && last.repair.is_none() && !self.is_only_a_log(last)
+            }) {
                 break;
             }
         }
         proposals
+    }
+
+    /// Of a pasted log nothing can be repaired, so a rule that has a repair does not end the matter.
+    fn is_only_a_log(&self, proposal: &Proposal) -> bool {
+        self.compiler.path.is_none() && proposal.rule.repair.is_some()
     }
 
     /// All about the rules that can change what this compile gets, for the cache's key.

@@ -14,6 +14,7 @@ pub mod site;
 pub mod source;
 pub mod stand_ins;
 pub mod target;
+pub mod wanted_names;
 
 use crate::rules::rule::Rule;
 
@@ -23,12 +24,16 @@ pub static BUILT_IN: &[&Rule] = &[
     &process::float_environment::RULE,
     &process::jitify_guards::RULE,
     &process::grouped_digits::RULE,
+    &process::nvrtc_missing::RULE,
     &process::builtins_missing::RULE,
+    &options::split_option::RULE,
     &options::numeric_option::RULE,
     &options::nvcc_option::RULE,
     &options::repeated_option::RULE,
     &target::arch_too_new::RULE,
     &target::arch_too_old::RULE,
+    &target::target_lacks_suffix::RULE,
+    &options::int128::RULE,
     &headers::umbrella_header::RULE,
     &headers::system_header::RULE,
     &headers::host_header::RULE,
@@ -42,6 +47,10 @@ pub static BUILT_IN: &[&Rule] = &[
     &source::source_dialect::RULE,
     &source::cuda_atomic_moved::RULE,
     &source::missing_declaration::RULE,
+    &headers::std_name::RULE,
+    &headers::host_code::RULE,
+    &source::needs_other_cuda::RULE,
+    &target::needs_newer_gpu::RULE,
     &options::debug_broken_module::RULE,
     &source::thrust_policy::RULE,
     &source::thrust_const_scan::RULE,

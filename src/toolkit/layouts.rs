@@ -1,5 +1,7 @@
 //! Where each kind of install keeps its headers.
 
+use std::path::{Path, PathBuf};
+
 pub struct Layout {
     pub name: &'static str,
     /// From the root to the install. A `*` matches within one name.
@@ -55,3 +57,13 @@ pub const SYSTEM_ROOTS: &[&str] =
 /// From an install to the folders that may hold its libraries.
 pub const LIBRARY_FOLDERS: &[&str] =
     &["", "lib", "lib64", "lib/*-linux-gnu", "cuda_nvrtc/lib", "cuda_runtime/lib", "nvjitlink/lib"];
+
+/// `cuguard fetch` makes a folder for each release, by default in this folder of the guard's own.
+pub const FETCH_FOLDER: &str = "toolkits";
+pub const FETCHED: &str = "cuda-1*";
+
+/// The HPC SDK keeps cuRAND and its kin in `math_libs/12.4`, a twin of `cuda/12.4`.
+pub fn math_libraries_beside(include: &Path) -> Option<PathBuf> {
+    let cuda = include.ancestors().skip(2).take(3).find(|folder| folder.ends_with("cuda"))?;
+    Some(cuda.with_file_name("math_libs").join(include.strip_prefix(cuda).ok()?))
+}

@@ -1,18 +1,26 @@
 //! Finding CUDA's headers, in whichever way they were installed.
 
+pub mod advice;
 pub mod layouts;
+pub mod libraries;
 pub mod packages;
 pub mod version;
 
 use std::path::{Path, PathBuf};
 
-use crate::{cuda::version::Version, files::disk::Disk, model::compiler::CompilerInfo, settings::Settings};
+use crate::{
+    cuda::version::Version,
+    files::{disk::Disk, trusted},
+    model::compiler::CompilerInfo,
+    settings::Settings,
+};
 
 /// One of these marks each part of a toolkit that has no version of its own.
 pub const CRT_MARKER: &str = "crt/host_defines.h";
 pub const CCCL_MARKER: &str = "cuda/std/type_traits";
 /// The CCCL wheels of CUDA 12.0 to 12.2 have this, but no file without an extension.
 pub const CCCL_REMNANT: &str = "cuda/std/detail/libcxx/include/string.h";
+pub const FETCHED_BY: &str = "cuguard fetch";
 const BESIDE_COMPILER: &str = "beside the compiler";
 
 /// Include folders that were installed together.
@@ -29,6 +37,10 @@ pub struct Toolkit {
 impl Toolkit {
     pub fn dir_with(&self, header: &str, disk: &Disk) -> Option<&PathBuf> {
         self.dirs.iter().find(|dir| disk.is_file(&dir.join(header)))
+    }
+
+    pub fn is_named(&self) -> bool {
+        ["CUGUARD_TOOLKITS", "CUDA_HOME", "CUDA_PATH"].contains(&self.found_by)
     }
 
     pub fn is_beside_compiler(&self) -> bool {
@@ -52,7 +64,21 @@ pub fn discover(compiler: &CompilerInfo, settings: &Settings, disk: &Disk) -> Ve
 
 pub fn named_and_system_roots(settings: &Settings, disk: &Disk) -> Vec<(&'static str, PathBuf)> {
     let system = layouts::SYSTEM_ROOTS.iter().flat_map(|pattern| expand(Path::new("/"), pattern, disk));
-    settings.toolkits.iter().cloned().chain(system.map(|root| ("system", root))).collect()
+    let mut roots = vec![];
+    for (variable, root) in &settings.toolkits {
+        roots.push((*variable, root.clone()));
+        if *variable == "CUGUARD_TOOLKITS" {
+            roots.extend(expand(root, layouts::FETCHED, disk).into_iter().map(|root| (*variable, root)));
+        }
+    }
+    for (parent, name) in &settings.own_folders {
+        let fetched = expand(&parent.join(name).join(layouts::FETCH_FOLDER), layouts::FETCHED, disk);
+        // Anyone can make a folder of that name under /tmp.
+        let trusted = fetched.into_iter().filter(|root| trusted::check_way_to(root).is_ok());
+        roots.extend(trusted.map(|root| (FETCHED_BY, root)));
+    }
+    roots.extend(system.map(|root| ("system", root)));
+    roots
 }
 
 /// The toolkit that an include folder is part of.
@@ -96,7 +122,8 @@ fn read_install(
     let holds_a_part = |dir: &Path| {
         [CRT_MARKER, CCCL_MARKER, "curand.h"].iter().any(|marker| disk.is_file(&dir.join(marker)))
     };
-    let others = layout.others.iter().map(|other| base.join(other));
+    let math = version.and_then(|_| layouts::math_libraries_beside(&disk.real_path(&runtime)?));
+    let others = layout.others.iter().map(|other| base.join(other)).chain(math);
     let candidates =
         std::iter::once(runtime).chain(others).filter(|dir| version.is_some() || holds_a_part(dir));
     let dirs: Vec<_> = candidates.filter_map(|dir| disk.real_path(&dir)).collect();

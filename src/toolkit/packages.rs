@@ -1,29 +1,18 @@
 //! Which package each toolkit header comes in.
 
 use super::{CCCL_MARKER, CRT_MARKER};
-use crate::{cuda::version::Version, strings::matching::fits};
+use crate::strings::matching::fits;
 
 pub struct Package {
     /// The headers, as an `#include` spells them.
     headers: &'static str,
     /// One that every release of it has.
     pub marker: &'static str,
-    /// Without the `-cu12` that wheels had up to CUDA 12.
-    wheel: &'static str,
-    conda: &'static str,
-    /// The first CUDA major version whose wheel is numbered on its own.
-    own_numbers_from: u32,
+    /// Its name in the tables of facts.
+    pub part: &'static str,
 }
 
-const NEVER: u32 = u32::MAX;
-
-pub static NVRTC: Package = Package {
-    headers: "nvrtc.h",
-    marker: "nvrtc.h",
-    wheel: "nvidia-cuda-nvrtc",
-    conda: "cuda-nvrtc",
-    own_numbers_from: NEVER,
-};
+pub static NVRTC: Package = Package { headers: "nvrtc.h", marker: "nvrtc.h", part: "nvrtc" };
 pub static RUNTIME: Package = Package {
     headers: "cuda.h cuda_fp*.h cuda_fp*.hpp cuda_bf16.h* cuda_tf32.h cuda_tile.h cuda_runtime.h cuda_runtime_api.h \
               cuda_device_runtime_api.h cuda_awbarrier*.h cuda_pipeline*.h cuda_occupancy.h cuda_surface_types.h \
@@ -34,60 +23,18 @@ pub static RUNTIME: Package = Package {
               surface_functions.h surface_indirect_functions.h texture_types.h texture_fetch_functions.h \
               texture_indirect_functions.h vector_functions.h* vector_types.h",
     marker: "cuda_runtime_api.h",
-    wheel: "nvidia-cuda-runtime",
-    conda: "cuda-cudart-dev",
-    own_numbers_from: NEVER,
+    part: "runtime",
 };
-pub static CRT: Package = Package {
-    headers: "crt/*",
-    marker: CRT_MARKER,
-    wheel: "nvidia-cuda-crt",
-    conda: "cuda-nvcc",
-    own_numbers_from: NEVER,
-};
-pub static CCCL: Package = Package {
-    headers: "cuda/* nv/* cub/* thrust/*",
-    marker: CCCL_MARKER,
-    wheel: "nvidia-cuda-cccl",
-    conda: "cuda-cccl",
-    own_numbers_from: 13,
-};
+pub static NVJITLINK: Package = Package { headers: "nvJitLink.h", marker: "nvJitLink.h", part: "nvjitlink" };
+pub static CRT: Package = Package { headers: "crt/*", marker: CRT_MARKER, part: "crt" };
+pub static CCCL: Package =
+    Package { headers: "cuda/* nv/* cub/* thrust/*", marker: CCCL_MARKER, part: "cccl" };
 static LIBRARIES: [Package; 5] = [
-    Package {
-        headers: "curand*.h",
-        marker: "curand.h",
-        wheel: "nvidia-curand",
-        conda: "libcurand-dev",
-        own_numbers_from: 0,
-    },
-    Package {
-        headers: "cublas*.h",
-        marker: "cublas.h",
-        wheel: "nvidia-cublas",
-        conda: "libcublas-dev",
-        own_numbers_from: 0,
-    },
-    Package {
-        headers: "cufft*.h",
-        marker: "cufft.h",
-        wheel: "nvidia-cufft",
-        conda: "libcufft-dev",
-        own_numbers_from: 0,
-    },
-    Package {
-        headers: "cusparse*.h",
-        marker: "cusparse.h",
-        wheel: "nvidia-cusparse",
-        conda: "libcusparse-dev",
-        own_numbers_from: 0,
-    },
-    Package {
-        headers: "cusolver*.h",
-        marker: "cusolverDn.h",
-        wheel: "nvidia-cusolver",
-        conda: "libcusolver-dev",
-        own_numbers_from: 0,
-    },
+    Package { headers: "curand*.h", marker: "curand.h", part: "curand" },
+    Package { headers: "cublas*.h", marker: "cublas.h", part: "cublas" },
+    Package { headers: "cufft*.h", marker: "cufft.h", part: "cufft" },
+    Package { headers: "cusparse*.h", marker: "cusparse.h", part: "cusparse" },
+    Package { headers: "cusolver*.h", marker: "cusolverDn.h", part: "cusolver" },
 ];
 
 impl Package {
@@ -96,7 +43,7 @@ impl Package {
         if fits("cuda/*", header) && header.contains('.') && !fits("cuda/std/* cuda/__*", header) {
             return None;
         }
-        [&RUNTIME, &CRT, &CCCL, &NVRTC]
+        [&RUNTIME, &CRT, &CCCL, &NVRTC, &NVJITLINK]
             .into_iter()
             .chain(&LIBRARIES)
             .find(|package| fits(package.headers, header))
@@ -117,32 +64,6 @@ impl Package {
     pub fn is_bundled(&self, header: &str) -> bool {
         [&RUNTIME, &CRT, &CCCL].iter().any(|package| self.is(package)) && header != "cuda.h"
     }
-
-    pub fn pip_command(&self, cuda: Version) -> String {
-        let wheel = match cuda.major {
-            ..13 if self.is(&CRT) => format!("nvidia-cuda-nvcc-cu{}", cuda.major),
-            ..13 => format!("{}-cu{}", self.wheel, cuda.major),
-            _ => self.wheel.into(),
-        };
-        if cuda.major < self.own_numbers_from {
-            return format!("pip install \"{wheel}=={cuda}.*\"");
-        }
-        // NVIDIA's meta-package pins each part to the release that it came with.
-        let extra = self.wheel.trim_start_matches("nvidia-").trim_start_matches("cuda-");
-        format!("pip install \"cuda-toolkit[{extra}]=={cuda}.*\" (it brings {wheel})")
-    }
-
-    pub fn install_advice(&self, cuda: Option<Version>) -> String {
-        match cuda {
-            Some(cuda) => {
-                format!("{}, or conda install {} cuda-version={cuda}", self.pip_command(cuda), self.conda)
-            }
-            None => format!(
-                "install {} (pip) or {} (conda), for the CUDA version of the compiler",
-                self.wheel, self.conda
-            ),
-        }
-    }
 }
 
 /// The folders of the packages above, and the headers of the toolkit's other packages.
@@ -157,29 +78,8 @@ pub fn is_toolkit_entry(name: &str) -> bool {
     Package::of(name).is_some() || fits(OTHER_ENTRIES, name)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_header_names_the_wheel_of_its_release() {
-        for (header, cuda, command) in [
-            ("cuda_fp16.h", "12.4", "pip install \"nvidia-cuda-runtime-cu12==12.4.*\""),
-            ("crt/mma.h", "11.8", "pip install \"nvidia-cuda-nvcc-cu11==11.8.*\""),
-            ("crt/mma.h", "13.0", "pip install \"nvidia-cuda-crt==13.0.*\""),
-            (
-                "cub/cub.cuh",
-                "13.5",
-                "pip install \"cuda-toolkit[cccl]==13.5.*\" (it brings nvidia-cuda-cccl)",
-            ),
-        ] {
-            assert_eq!(Package::of(header).unwrap().pip_command(cuda.parse().unwrap()), command);
-        }
-    }
-
-    #[test]
-    fn a_project_s_cuda_folder_is_not_the_toolkit_s() {
-        assert!(Package::owns_file("/x/include/cuda/std/limits") && Package::owns_file("/x/cuda_bf16.hpp"));
-        assert!(!Package::owns_file("/project/src/cuda/kernel.cu"));
-    }
+#[test]
+fn a_project_s_cuda_folder_is_not_the_toolkit_s() {
+    assert!(Package::owns_file("/x/include/cuda/std/limits") && Package::owns_file("/x/cuda_bf16.hpp"));
+    assert!(!Package::owns_file("/project/src/cuda/kernel.cu"));
 }

@@ -12,16 +12,11 @@ use cuguard_core::{
     files::disk::Disk,
     model::compiler::CompilerInfo,
     rules::policy::Policy,
-    toolkit::{
-        self, Toolkit, expand,
-        layouts::{LAYOUTS, LIBRARY_FOLDERS},
-    },
+    toolkit::{self, Toolkit, libraries::library_folders},
 };
 use serde::Serialize;
 
 pub const PYTHON: &str = "Python environment";
-/// Wheels that bundle a copy keep it here, often renamed.
-const IN_SITE_PACKAGES: [&str; 2] = ["torch/lib", "*.libs"];
 
 #[derive(Clone, Serialize)]
 pub struct Found {
@@ -82,16 +77,6 @@ pub fn nvrtc_at(path: &Path) -> Result<PathBuf> {
         .next()
         .map(|found| found.path)
         .with_context(|| format!("there is no NVRTC in {}", path.display()))
-}
-
-fn library_folders(root: &Path, disk: &Disk) -> Vec<PathBuf> {
-    let installs =
-        LAYOUTS.iter().flat_map(|layout| expand(root, layout.base, disk)).filter(|base| base.is_dir());
-    let mut folders: Vec<_> = installs
-        .flat_map(|base| LIBRARY_FOLDERS.iter().flat_map(move |folder| expand(&base, folder, disk)))
-        .collect();
-    folders.extend(IN_SITE_PACKAGES.iter().flat_map(|place| expand(root, place, disk)));
-    folders
 }
 
 fn libraries(folders: &[(&'static str, PathBuf)], stem: &str, disk: &Disk) -> Vec<Found> {

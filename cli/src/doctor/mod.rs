@@ -11,8 +11,9 @@ use std::{
 use anyhow::Result;
 use cuguard_core::{
     cuda::version::Version,
+    model::compiler::Tool,
     rules::policy::Policy,
-    toolkit::{self, Toolkit, packages::NVRTC, version::of_library},
+    toolkit::{self, Toolkit, advice, version::of_library},
 };
 use serde::Serialize;
 
@@ -21,8 +22,7 @@ use self::{
     probe::{Probed, Prober},
 };
 use crate::{
-    child::gpu::Driver,
-    child::{self, Nvrtc, Task},
+    child::{self, Nvrtc, Task, gpu::Driver},
     exit_code,
     ui::{self, or_unknown},
 };
@@ -152,7 +152,7 @@ impl Checkup {
                 .driver
                 .as_ref()
                 .map_or("pip install \"cuda-toolkit[nvrtc,cudart,cccl]\"".into(), |driver| {
-                    NVRTC.pip_command(driver.version)
+                    advice::for_compiler(Tool::Nvrtc, driver.version)
                 });
             return self.problems.push(Problem::error("no-nvrtc", "no NVRTC was found".into(), fix));
         };
@@ -180,7 +180,7 @@ impl Checkup {
                 self.problems.push(Problem::warning(
                     "header-mismatch",
                     what,
-                    format!("unset {variable}, or {}", NVRTC.pip_command(headers)),
+                    format!("unset {variable}, or {}", advice::for_compiler(Tool::Nvrtc, headers)),
                 ));
             }
         }

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use cuguard_core::{
-    cuda::{compile_log::CompileLog, version::Version},
+    cuda::{compile_log::CompileLog, facts::toolkit_up_to, image::newest_ptx_for, version::Version},
     files::disk::Disk,
     model::{
-        compiler::{CompilerInfo, Host},
+        compiler::{CompilerInfo, Host, Tool},
         request::{Program, Request},
     },
     repair::retry_loop,
@@ -15,10 +15,7 @@ use cuguard_core::{
         driver::ptx_too_new,
         policy::Policy,
     },
-    toolkit::{
-        Toolkit,
-        packages::{NVRTC, RUNTIME},
-    },
+    toolkit::{Toolkit, advice, packages::RUNTIME},
 };
 use serde::Serialize;
 
@@ -68,7 +65,9 @@ impl Prober<'_> {
             self.problems.push(Problem::error(
                 "broken-nvrtc",
                 what,
-                format!("reinstall it: {}", NVRTC.install_advice(probed.version)),
+                probed.version.map_or("reinstall it".into(), |release| {
+                    format!("reinstall it: {}", advice::for_compiler(Tool::Nvrtc, release))
+                }),
             ));
         }
         probed
@@ -89,10 +88,12 @@ impl Prober<'_> {
             self.problems.push(Problem::error(
                 "missing-header",
                 format!("{} has no headers of its release", info.name_and_path()),
-                RUNTIME.pip_command(version),
+                advice::for_header(&info, &RUNTIME, RUNTIME.marker),
             ));
         }
-        if let Some(driver) = self.driver.filter(|driver| driver.version < version) {
+        if let Some(driver) =
+            self.driver.filter(|driver| newest_ptx_for(driver.version) < newest_ptx_for(version))
+        {
             let finding = ptx_too_new::describe(None, Some(driver.version)).finding;
             self.problems.push(Problem::warning(
                 &finding.rule,
@@ -151,10 +152,16 @@ impl Prober<'_> {
             Ok(numbers) => format!("computes {numbers:?} in place of {expected:?}"),
             Err(error) => format!("does not launch: {error}"),
         };
-        let fix = format!(
-            "update the driver, or use its own release: {}",
-            NVRTC.install_advice(self.driver.map(|driver| driver.version))
-        );
+        let older = self
+            .driver
+            .map(|driver| driver.version)
+            .filter(|&driver| Some(toolkit_up_to(driver)) < info.version);
+        let fix = older.map_or("update or reinstall the driver".into(), |driver| {
+            format!(
+                "update the driver, or use its own release: {}",
+                advice::for_compiler(Tool::Nvrtc, driver)
+            )
+        });
         self.problems.push(Problem::error(
             "launch",
             format!("the probe from {} {what}", info.name_and_path()),

@@ -10,7 +10,6 @@ use anyhow::{Context, Result, bail, ensure};
 use cuguard_core::{
     cuda::version::Version,
     journal::capture::{self, Capture},
-    toolkit::packages::NVRTC,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -129,9 +128,9 @@ pub fn installed(wanted: Option<Version>) -> Result<PathBuf> {
     {
         Some(path) => Ok(path),
         None => bail!(
-            "NVRTC {} was not found; name any NVRTC with --nvrtc, or {}",
+            "NVRTC {} was not found; name any NVRTC with --nvrtc, or run cuguard fetch --nvrtc {}",
             ui::or_unknown(wanted),
-            NVRTC.install_advice(wanted)
+            wanted.map_or("RELEASE".into(), |release| release.to_string())
         ),
     }
 }

@@ -6,6 +6,7 @@ use cuguard_core::{
     cuda::{compile_log::CompileLog, version::Version},
     journal::record::{Event, given},
     model::outcome::{CacheUse, Status},
+    rules::process::jitify::has_reached_marker,
 };
 use serde::Serialize;
 
@@ -101,6 +102,8 @@ pub struct Tally {
     callers: BTreeMap<String, Caller>,
     hosts: BTreeMap<String, [BTreeSet<Version>; 4]>,
     compiles: Vec<Compile>,
+    /// By thread: Jitify's last failure on purpose, and its program, while no attempt has followed.
+    unfollowed: BTreeMap<u64, (String, Cause)>,
 }
 
 impl Tally {
@@ -110,6 +113,10 @@ impl Tally {
         self.add_versions(record);
         for finding in record.findings() {
             self.add_cause(record, &finding.rule, &finding.message, &finding.advice);
+        }
+        // A program may only have been probing, so this is a cause and no failure.
+        if record.event == Event::Dlopen {
+            return;
         }
         let outcomes = if record.event == Event::Load {
             &mut self.summary.refused_loads
@@ -137,8 +144,38 @@ impl Tally {
             }
         }
         if record.event == Event::Compile {
+            self.follow_jitify(record);
             self.add_compile(record, position);
         }
+    }
+
+    fn follow_jitify(&mut self, record: &Line) {
+        let thread = hash_of((record.process_key(), record.thread));
+        if let Some((_, cause)) =
+            self.unfollowed.remove(&thread).filter(|(program, _)| program != record.program())
+        {
+            self.count_as_failed(cause);
+        }
+        if record.deliberate && record.outcome == Some(Status::Failed) {
+            let log = CompileLog::parse(record.log());
+            if let Some(header) = log.missing_header().filter(|_| !has_reached_marker(&log)) {
+                let message = format!("Jitify asked for {header}, and did not try again");
+                let cause = Cause {
+                    rule: NO_RULE.into(),
+                    message,
+                    advice: "put that header's folder on the include path".into(),
+                    count: 0,
+                    example: record.id(),
+                };
+                self.unfollowed.insert(thread, (record.program().into(), cause));
+            }
+        }
+    }
+
+    fn count_as_failed(&mut self, cause: Cause) {
+        self.summary.compiles.deliberate -= 1;
+        self.summary.compiles.failed += 1;
+        self.causes.entry(hash_of((&cause.rule, &cause.message))).or_insert(cause).count += 1;
     }
 
     fn add_versions(&mut self, record: &Line) {
@@ -206,6 +243,7 @@ impl Tally {
     }
 
     pub fn finish(mut self, journals: &Journals, skipped_lines: u64) -> Summary {
+        std::mem::take(&mut self.unfollowed).into_values().for_each(|(_, cause)| self.count_as_failed(cause));
         let kernel = |same: &[Compile]| {
             journals.at(same[0].position, |record| Kernel {
                 program: record.program().into(),

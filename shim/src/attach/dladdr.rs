@@ -10,7 +10,7 @@ use libc::Dl_info;
 use crate::{
     attach::libraries::APIS,
     elf::{
-        objects::{self, next_definition},
+        objects::{self, is_libc},
         redirect::{Redirect, redirect},
     },
 };
@@ -24,16 +24,9 @@ static NEXT: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 /// The C library's own, once its symbols point at ours.
 static IN_LIBC: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 
-fn is_libc(object: objects::Object) -> bool {
-    object.file_name().starts_with(b"libc.so") || object.file_name().starts_with(b"libdl.so")
-}
-
 pub fn find_next() {
     for (name, next) in NAMES.iter().zip(&NEXT) {
-        // Loaded late, we come after the C library.
-        let found = next_definition(name)
-            .or_else(|| objects::find(|object| is_libc(object).then(|| object.dynamic().function(name))?));
-        next.store(found.unwrap_or(0), Relaxed);
+        next.store(objects::next_or_libc_s(name).unwrap_or(0), Relaxed);
     }
 }
 

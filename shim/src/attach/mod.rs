@@ -16,6 +16,7 @@ use crate::{
         redirect::{Redirect, redirect},
         slots::{Api, MAX_FUNCTIONS},
     },
+    hooks::dlopen,
     os::start,
 };
 
@@ -29,6 +30,7 @@ pub fn scan() {
             start::note();
             NEXT_NOTIFIED.store(next_definition("__gmon_start__").unwrap_or(0), Relaxed);
             dladdr::find_next();
+            dlopen::find_next();
         }
         if program.loads != seen {
             // New objects join the end of the list.

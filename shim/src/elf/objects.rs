@@ -201,3 +201,13 @@ pub fn next_definition(name: &str) -> Option<usize> {
         found
     })
 }
+
+pub fn is_libc(object: Object) -> bool {
+    object.file_name().starts_with(b"libc.so") || object.file_name().starts_with(b"libdl.so")
+}
+
+/// Loaded late, we come after the C library.
+pub fn next_or_libc_s(name: &str) -> Option<usize> {
+    next_definition(name)
+        .or_else(|| find(|object| is_libc(object).then(|| object.dynamic().function(name))?))
+}

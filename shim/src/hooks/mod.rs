@@ -2,6 +2,7 @@
 
 #[macro_use]
 mod api;
+pub mod dlopen;
 pub mod driver;
 pub mod nvrtc;
 mod stubs;

@@ -77,3 +77,12 @@ fn variable(name: &CStr) -> Option<&CStr> {
 pub fn is_off() -> bool {
     variable(c"CUGUARD_MODE").is_some_and(|value| value.to_str().is_ok_and(means_off))
 }
+
+/// With its links, so that a virtual environment's Python is seen in that environment.
+pub fn program_as_started() -> Option<PathBuf> {
+    // SAFETY: the kernel gives 0 or a C string that lasts.
+    let file = unsafe {
+        (libc::getauxval(libc::AT_EXECFN) as *const libc::c_char).as_ref().map(|start| CStr::from_ptr(start))
+    };
+    file.and_then(|file| std::path::absolute(OsStr::from_bytes(file.to_bytes())).ok())
+}

@@ -82,6 +82,10 @@ fn loaded_versions() -> Host {
     });
     Host {
         cudart,
+        has_builtins: objects::find(|object| {
+            object.file_name().starts_with(b"libnvrtc-builtins").then_some(())
+        })
+        .is_some(),
         driver: function_in("libcuda.so", "cuDriverGetVersion").and_then(|(address, _)| packed(address)),
         nvjitlink: function_in("libnvJitLink", "nvJitLinkVersion")
             .and_then(|(address, _)| ask(address))

@@ -1,7 +1,7 @@
 use std::{collections::BTreeSet, path::PathBuf};
 
 use crate::{
-    cuda::{compile_log::CompileLog, version::Version},
+    cuda::{compile_log::CompileLog, facts, version::Version},
     model::{
         edit::{Edit, Folder, Meaning, PathPosition},
         finding::Kind,
@@ -16,7 +16,7 @@ use crate::{
     },
     settings::Mode,
     toolkit::{
-        self, CCCL_MARKER, CCCL_REMNANT, CRT_MARKER, Toolkit,
+        self, CCCL_MARKER, CCCL_REMNANT, CRT_MARKER, Toolkit, advice,
         packages::{Package, RUNTIME},
     },
 };
@@ -51,7 +51,10 @@ fn mismatch<'a>(context: &'a Context) -> Option<(Version, &'a HeadersInUse, Prop
         context.compiler.name_and_path(),
         headers.version
     );
-    let advice = format!("point the application at the {own} headers, or load NVRTC {}", headers.version);
+    let advice = format!(
+        "point the application at the {own} headers, or load NVRTC {}",
+        facts::toolkit_up_to(headers.version)
+    );
     Some((own, headers, RULE.propose(message, advice)))
 }
 
@@ -92,8 +95,10 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
             )]
         }
         _ => {
-            proposal.finding.advice +=
-                &format!("; to get those headers: {}", RUNTIME.install_advice(Some(own)));
+            proposal.finding.advice += &format!(
+                "; to get those headers: {}",
+                advice::for_header(context.compiler, &RUNTIME, RUNTIME.marker)
+            );
             vec![proposal]
         }
     }
@@ -131,7 +136,7 @@ fn from_log_alone(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         && TELLTALES.iter().any(|telltale| log.text.contains(telltale));
     let advice = format!(
         "give NVRTC the headers of its own release: {}",
-        RUNTIME.install_advice(context.compiler.version)
+        advice::for_header(context.compiler, &RUNTIME, RUNTIME.marker)
     );
     shows
         .then(|| {

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use crate::{
-    cuda::compile_log::CompileLog,
+    cuda::{compile_log::CompileLog, facts, version::Version},
     model::edit::{Edit, Folder, Meaning, PathPosition},
     rules::{
         context::Context,
@@ -10,8 +10,8 @@ use crate::{
         rule::{EITHER_TOOL, Rule},
     },
     toolkit::{
-        self, CCCL_MARKER, CCCL_REMNANT,
-        packages::{CCCL, Package},
+        self, CCCL_MARKER, CCCL_REMNANT, Toolkit, advice,
+        packages::{CCCL, Package, RUNTIME},
     },
 };
 
@@ -22,9 +22,9 @@ pub static RULE: Rule = Rule {
         that pip puts the parts of a toolkit in separate folders and that CUDA 13 moved CCCL to `include/cccl`.",
     repair: Some(
         "The folder that holds the header goes last on the path. It comes from the toolkit that the application \
-        already uses, or from one that matches NVRTC, or from the headers that NVRTC 13.3 and later carry. Of a folder that it shares with other packages, only \
-        its own headers are offered. With none, the \
-        advice names the package to install.",
+        already uses, or from one that matches NVRTC, or from the headers that NVRTC 13.3 and later carry. Last comes \
+        another minor release that the user named, or that is the only one. Of a folder that it shares with other packages, only \
+        its own headers are offered. With none, the advice names `cuguard fetch` and the packages that hold the header.",
     ),
     tools: EITHER_TOOL,
     after,
@@ -68,11 +68,27 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
             dir.display(),
             passed_over(context, header)
         );
-        proposals.push(RULE.propose(message, "check its name, or use a CUDA release that has it"));
+        let first = first_release_with(header, package);
+        let advice = match first.filter(|&first| Some(first) > compiler.version) {
+            Some(first) => {
+                format!("it needs CUDA {first} or later: {}", advice::for_compiler(compiler.tool, first))
+            }
+            None => "check its name, or use a CUDA release that has it".into(),
+        };
+        proposals.push(RULE.propose(message, advice));
     } else if proposals.is_empty() {
+        if let Some((first, own)) =
+            first_release_with(header, package).zip(compiler.version).filter(|(first, own)| first > own)
+        {
+            let message = format!("{header} needs CUDA {first}, and this is {own}");
+            return vec![RULE.propose(
+                message,
+                format!("use CUDA {first} or later: {}", advice::for_compiler(compiler.tool, first)),
+            )];
+        }
         let advice = format!(
             "{}; if it is installed elsewhere, name that folder in CUGUARD_TOOLKITS",
-            package.install_advice(compiler.version)
+            advice::for_header(compiler, package, header)
         );
         let proposal = RULE.propose(format!("{message}{}", passed_over(context, header)), advice);
         proposals.push(
@@ -82,11 +98,48 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
                     "added to the path: the headers that NVRTC carries",
                     vec![Edit::Include(Folder::Bundled(version), PathPosition::Last)],
                 ),
-                None => proposal,
+                None => match of_another_minor(context, header, package) {
+                    Some((version, dir)) => proposal.repair(
+                        Meaning::Kept,
+                        format!("added to the path: {}, of CUDA {version}", dir.display()),
+                        vec![Edit::Include(toolkit_folder(context, dir), place)],
+                    ),
+                    None => proposal,
+                },
             },
         );
     }
     proposals
+}
+
+/// None for a header that is as old as its package's tables.
+fn first_release_with(header: &str, package: &Package) -> Option<Version> {
+    let first = |header| {
+        let holders = facts::holders_of(header, package.part)?;
+        [holders.pip.first(), holders.conda.first()].into_iter().flatten().min()
+    };
+    first(header).filter(|&release| Some(release) > first(package.marker) && !package.is(&CCCL))
+}
+
+/// From a toolkit of the compiler's major version that the user named, or that is the only one.
+fn of_another_minor<'a>(
+    context: &'a Context,
+    header: &str,
+    package: &Package,
+) -> Option<(Version, &'a PathBuf)> {
+    // One release's runtime headers do not work with another's.
+    if package.is(&RUNTIME) && context.headers_in_use().is_some() {
+        return None;
+    }
+    let of_major = || {
+        context
+            .toolkits()
+            .iter()
+            .filter(|toolkit| toolkit.version.is_some_and(|version| context.has_compiler_s_major(version)))
+    };
+    let is_alone = |toolkit: &Toolkit| of_major().all(|other| other.version == toolkit.version);
+    let mut usable = of_major().filter(|toolkit| toolkit.is_named() || is_alone(toolkit));
+    usable.find_map(|toolkit| toolkit.version.zip(toolkit.dir_with(header, context.disk)))
 }
 
 fn beside_those_in_use(context: &Context, header: &str) -> Option<PathBuf> {

@@ -2,11 +2,13 @@
 
 pub mod cccl_header_renamed;
 pub mod header_mismatch;
+pub mod host_code;
 pub mod host_header;
 pub mod missing_header;
 pub mod nv_target;
 pub mod placing;
 pub mod shadowed_header;
 pub mod standard_header;
+pub mod std_name;
 pub mod system_header;
 pub mod umbrella_header;

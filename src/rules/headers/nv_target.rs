@@ -10,7 +10,7 @@ use crate::{
         rule::{EITHER_TOOL, Rule},
     },
     strings::matching::fits,
-    toolkit::packages::RUNTIME,
+    toolkit::{advice, packages::RUNTIME},
 };
 
 pub static RULE: Rule = Rule {
@@ -47,7 +47,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         ),
         format!(
             "use the compiler of CUDA {release}, or give this one its own headers: {}",
-            RUNTIME.install_advice(compiler.version)
+            advice::for_header(compiler, &RUNTIME, RUNTIME.marker)
         ),
     );
     let overlay = Overlay::new([(HEADER, include_str!("../stand_ins/include/nv_target.h"))]);

@@ -1,43 +1,83 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::{
     cuda::compile_log::CompileLog,
-    model::edit::{Edit, Meaning},
+    model::{
+        edit::{Edit, Meaning},
+        finding::Kind,
+    },
     rules::{context::Context, proposal::Proposal, rule::Rule},
-    toolkit::{expand, layouts::LIBRARY_FOLDERS, packages::NVRTC},
+    toolkit::{advice, expand, layouts::LIBRARY_FOLDERS},
 };
 
 pub static RULE: Rule = Rule {
     name: "builtins-missing",
-    summary: "NVRTC cannot find its builtins library",
+    summary: "NVRTC cannot find its builtins library, or finds a wrong one",
     explanation: "NVRTC opens `libnvrtc-builtins.so.X.Y` by name. That fails when its folder is not on the loader's path: the \
-        13.0 wheel has no `RUNPATH`, and bundlers rename the file.",
+        13.0 wheel has no `RUNPATH`, and bundlers rename the file. Or the loader finds one of another release under that name.",
     repair: Some(
-        "The library beside NVRTC, or in a toolkit that is named or matches, is loaded by its full path.",
+        "The library beside NVRTC, or in a toolkit that is named or matches, is loaded by its full path. A wrong one on `LD_LIBRARY_PATH` is forestalled before the first attempt, since NVRTC would keep it.",
     ),
+    before,
     after,
     ..Rule::BASE
 };
 
+/// NVRTC keeps the first builtins that it gets, so after a failure it is too late to put a wrong one right.
+fn before(context: &Context) -> Option<Proposal> {
+    let name = context.compiler.builtins_name().filter(|_| !context.host.has_builtins)?;
+    let right = Some(context.compiler.path.as_ref()?.with_file_name(&name))
+        .filter(|file| context.disk.is_file(file))?;
+    let search_path = std::env::var_os("LD_LIBRARY_PATH")?;
+    let first = std::env::split_paths(&search_path)
+        .map(|folder| folder.join(&name))
+        .find(|file| context.disk.is_file(file))?;
+    // A library holds its own name near its start.
+    let is_called_so = |file: &Path| context.disk.head(file).is_some_and(|head| head.contains(&name));
+    (!is_called_so(&first) && is_called_so(&right)).then(|| {
+        let message = format!(
+            "{} is from another release than its name says, and hides that of {}",
+            first.display(),
+            context.compiler.name()
+        );
+        let proposal = RULE.propose(message, format!("remove {}", first.display())).kind(Kind::Warning);
+        proposal.repair(Meaning::Kept, format!("loaded {}", right.display()), vec![Edit::LoadLibrary(right)])
+    })
+}
+
 fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     let named = log.errors.iter().find_map(|error| error.message.strip_prefix("failed to open "));
-    let Some(wanted) =
-        named.map(|name| name.trim_end_matches('.')).filter(|name| name.contains("nvrtc-builtins"))
-    else {
-        return vec![];
+    let named = named.map(|name| name.trim_end_matches('.')).filter(|name| name.contains("nvrtc-builtins"));
+    let compiler = context.compiler;
+    let (wanted, message) = match (named, log.saying("failed to load builtins")) {
+        (Some(wanted), _) => {
+            (wanted.to_owned(), format!("{} cannot find {wanted}", compiler.name_and_path()))
+        }
+        (None, Some(_)) => {
+            let wanted = compiler.builtins_name().unwrap_or("libnvrtc-builtins.so".into());
+            let message = format!(
+                "the {wanted} that the loader gave {} is from another release",
+                compiler.name_and_path()
+            );
+            (wanted, message)
+        }
+        (None, None) => return vec![],
     };
-    let message = format!("{} cannot find {wanted}", context.compiler.name_and_path());
-    let found = candidates(context, wanted);
+    let found = candidates(context, &wanted);
     if found.is_empty() {
-        let reinstall = NVRTC.install_advice(context.compiler.version);
-        return vec![RULE.propose(
-            message,
-            format!("add the folder that holds it to LD_LIBRARY_PATH, or reinstall NVRTC: {reinstall}"),
-        )];
+        let variable = if wanted.ends_with(".dll") { "PATH" } else { "LD_LIBRARY_PATH" };
+        let reinstall = compiler
+            .version
+            .map_or(String::new(), |release| format!(": {}", advice::for_compiler(compiler.tool, release)));
+        let advice = format!(
+            "put the folder with NVRTC's own {wanted} first in {variable}, or reinstall NVRTC{reinstall}"
+        );
+        return vec![RULE.propose(message, advice)];
     }
     let proposals = found.into_iter().map(|file| {
         let folder = file.parent().unwrap_or(&file).display();
-        let advice = format!("add {folder} to LD_LIBRARY_PATH, with the file there under the name {wanted}");
+        let advice =
+            format!("put {folder} first in LD_LIBRARY_PATH, with the file there under the name {wanted}");
         RULE.propose(&message, advice).repair(
             Meaning::Kept,
             format!("loaded {}", file.display()),

@@ -1,12 +1,17 @@
 use std::sync::Arc;
 
 use crate::{
+    cuda::compile_log::CompileLog,
     model::{
         edit::{Edit, Meaning},
         finding::Kind,
         request::Program,
     },
-    rules::{context::Context, proposal::Proposal, rule::Rule},
+    rules::{
+        context::Context,
+        proposal::{Evidence, Proposal},
+        rule::Rule,
+    },
     strings::matching::is_identifier_byte,
 };
 
@@ -18,6 +23,7 @@ pub static RULE: Rule = Rule {
         whole headers vanish.",
     repair: Some("The separators are removed from the guards before the first attempt."),
     before,
+    after,
     ..Rule::BASE
 };
 
@@ -32,10 +38,7 @@ fn before(context: &Context) -> Option<Proposal> {
     {
         *text = mend(text);
     }
-    let proposal = RULE.propose(
-        "a global C++ locale that groups digits put separators into Jitify's include guards, so that they can collide",
-        "update Jitify, or stop the library that calls std::locale::global (cuSPARSELt 0.2.0 does), or run with LC_ALL=C",
-    );
+    let proposal = describe();
     Some(proposal.kind(Kind::Warning).repair(
         Meaning::Kept,
         "removed the separators from the guards",
@@ -75,6 +78,22 @@ fn mend(text: &[u8]) -> Vec<u8> {
     }
     mended.extend(&text[copied..]);
     mended
+}
+
+fn describe() -> Proposal {
+    RULE.propose(
+        "a global C++ locale that groups digits put separators into Jitify's include guards, so that they can collide",
+        "update Jitify, or stop the library that calls std::locale::global (cuSPARSELt 0.2.0 does), or run with LC_ALL=C",
+    )
+}
+
+/// A pasted log shows only the preprocessor's complaints about such a guard.
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let is_cut_short =
+        |line: &str| line.contains("white space is required between the macro name \"_JITIFY_INCLUDE_GUARD_");
+    let shows = context.compiler.path.is_none()
+        && (log.text.lines().any(is_cut_short) || mangled_hashes(log.text.as_bytes()).next().is_some());
+    Vec::from_iter(shows.then(|| describe().evidence(Evidence::Likely)))
 }
 
 #[cfg(test)]

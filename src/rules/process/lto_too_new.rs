@@ -1,11 +1,12 @@
 use crate::{
     cuda::{compile_log::CompileLog, options::LTO, version::Version},
-    model::finding::Kind,
+    model::{compiler::Tool, finding::Kind},
     rules::{
         context::Context,
         proposal::Proposal,
         rule::{EITHER_TOOL, Rule},
     },
+    toolkit::advice,
 };
 
 pub static RULE: Rule = Rule {
@@ -19,10 +20,9 @@ pub static RULE: Rule = Rule {
     ..Rule::BASE
 };
 
-fn advice(nvrtc: Option<Version>) -> String {
-    match nvrtc {
-        Some(nvrtc) if nvrtc.major == 12 => format!("pip install \"nvidia-nvjitlink-cu12>={nvrtc}\", and load no older copy first"),
-        Some(nvrtc) => format!("pip install \"nvidia-nvjitlink>={nvrtc}\", and load no older copy first"),
+fn advice(tool: Tool, release: Option<Version>) -> String {
+    match release {
+        Some(release) => format!("{}, and load no older copy first", advice::for_linker(tool, release)),
         None => "upgrade nvJitLink (pip: nvidia-nvjitlink-cu12 or nvidia-nvjitlink) to at least the compiler's release".into(),
     }
 }
@@ -32,7 +32,7 @@ fn before(context: &Context) -> Option<Proposal> {
     (linker < nvrtc && context.request.options.has(LTO)).then(|| {
         RULE.propose(
             format!("NVRTC {nvrtc} makes LTO-IR that the loaded nvJitLink {linker} may refuse"),
-            advice(Some(nvrtc)),
+            advice(Tool::Nvrtc, Some(nvrtc)),
         )
         .kind(Kind::Warning)
     })
@@ -46,7 +46,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         .then(|| {
             RULE.propose(
                 "nvJitLink was given LTO-IR from a newer CUDA release",
-                advice(context.compiler.version),
+                advice(context.compiler.tool, context.compiler.version),
             )
         })
         .into_iter()

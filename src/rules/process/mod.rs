@@ -7,3 +7,4 @@ pub mod jitify;
 pub mod jitify_guards;
 pub mod locale;
 pub mod lto_too_new;
+pub mod nvrtc_missing;

@@ -1,6 +1,6 @@
 use self::Source::{HighHalf, Intrinsic, Standard, Toolkit};
 use crate::{
-    cuda::{compile_log::CompileLog, version::Version},
+    cuda::{compile_log::CompileLog, facts, version::Version},
     model::{
         compiler::Tool,
         edit::{Edit, Folder, Meaning, PathPosition},
@@ -12,6 +12,8 @@ use crate::{
         proposal::{Evidence, Proposal},
         rule::{EITHER_TOOL, Rule},
         stand_ins,
+        target::in_force::InForce,
+        wanted_names::Wanted,
     },
     strings::matching::{fits, identifiers},
 };
@@ -88,14 +90,38 @@ const TABLE: &[(&str, Source)] = &[
     ("mul64hi", HighHalf("long long")),
 ];
 
+pub fn can_supply(name: &str) -> bool {
+    TABLE.iter().any(|(names, source)| fits(names, name) && !matches!(source, Toolkit(_)))
+}
+
 fn look_up<'a>(context: &Context, name: &'a str) -> Option<(&'a str, Source)> {
     let (_, source) = TABLE.iter().find(|(names, _)| fits(names, name))?;
-    (context.compiler.tool == Tool::Nvrtc || matches!(source, Toolkit(_) | Intrinsic(_)))
+    // Of a pasted log no compile can show that a name which only looks like NVIDIA's is misspelt.
+    let is_guess =
+        matches!(source, Toolkit(_)) && context.compiler.path.is_none() && facts::homes_of(name).is_empty();
+    (!is_guess && (context.compiler.tool == Tool::Nvrtc || matches!(source, Toolkit(_) | Intrinsic(_))))
         .then_some((name, *source))
 }
 
+/// Whether the release and the target have the name at all, so that a header could supply it.
+fn is_within_reach(context: &Context, log: &CompileLog, name: &str) -> bool {
+    let lacks = |wanted: Wanted| {
+        wanted.needs_release().is_some() || wanted.needs_capability(InForce::of(context, log)).is_some()
+    };
+    !Wanted::named(context, name).is_some_and(lacks)
+}
+
+/// For the toolkit's other names there is only advice: a project may well have its own `hexp` or `cuCmul`.
+fn header_to_include(context: &Context, log: &CompileLog) -> Option<Proposal> {
+    let name = log.undeclared().next().filter(|name| is_within_reach(context, log, name))?;
+    let header = Wanted::named(context, name)?.home()?.header.filter(|_| !can_supply(name))?;
+    let (cause, advice) = describe(name, Toolkit(header));
+    Some(RULE.propose(cause, advice).evidence(Evidence::Likely))
+}
+
 fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
-    let mut found: Vec<_> = log.undeclared().filter_map(|name| look_up(context, name)).collect();
+    let undeclared = log.undeclared().filter_map(|name| look_up(context, name));
+    let mut found: Vec<_> = undeclared.filter(|(name, _)| is_within_reach(context, log, name)).collect();
     // A word like `half` is as likely a variable that the author forgot to declare.
     let mut evidence = if found.iter().all(|(name, _)| {
         fits("half saturate", name) && !context.own_code().texts_with(name).any(|text| declares(text, name))
@@ -125,7 +151,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         }
     }
     if missing.is_empty() {
-        return vec![];
+        return Vec::from_iter(header_to_include(context, log));
     }
     let names = missing.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
     let (causes, advice): (Vec<_>, Vec<_>) =
@@ -173,7 +199,7 @@ fn describe(name: &str, source: Source) -> (String, String) {
     let unprefixed = format!("{name} is not declared: CUDA 12 dropped the unprefixed intrinsics");
     match source {
         Toolkit(header) => (
-            format!("{name} is used, but {header} is not included at that point"),
+            format!("{name} is not declared at that point: it comes from {header}"),
             format!("include <{header}>, outside any #if on __CUDA_ARCH__"),
         ),
         Standard => (

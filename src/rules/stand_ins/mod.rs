@@ -117,3 +117,22 @@ pub fn overlay(use_libcudacxx: bool, wanted: impl Fn(&str) -> bool) -> Overlay {
     files.extend(c.chain(cxx).chain(forwarded).filter(|(name, _)| wanted(name)));
     Overlay::new(files)
 }
+
+/// The standard header whose stand-in has `std::name`.
+pub fn header_offering(name: &str) -> Option<String> {
+    let mut rows = template::FORWARDED_NAMES
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .filter_map(|line| line.split_once(' '));
+    if let Some((header, _)) = rows.find(|(_, names)| fits(names, name)) {
+        return Some(header.into());
+    }
+    let c = ["stddef", "stdint", "math"].map(|stem| (format!("c{stem}"), format!("{stem}.h")));
+    let cxx = CXX.split(' ').map(|header| (header.to_owned(), format!("{header}.hpp")));
+    let has_it = |file: &str| {
+        TEXTS.iter().any(|(own, text)| {
+            *own == file && tokens::of(template::expand(text).as_bytes()).any(|token| token == name)
+        })
+    };
+    c.into_iter().chain(cxx).find(|(_, file)| has_it(file)).map(|(header, _)| header)
+}

@@ -2,7 +2,7 @@
 
 use crate::cuda::version::Version;
 
-const FORWARDED_NAMES: &str = include_str!("forwarded.txt");
+pub const FORWARDED_NAMES: &str = include_str!("forwarded.txt");
 const INTEGER_TYPES: &str = include_str!("include/integer_types.h");
 
 pub fn expand(text: &str) -> String {

@@ -2,9 +2,10 @@ use crate::{
     cuda::{
         assembly::Assembly,
         compile_log::CompileLog,
+        facts,
         options::{ARCH, DEBUG, LTO, Options},
         ptx::first_idle_kernel,
-        target::{Target, last_supported_by},
+        target::Target,
         version::Version,
     },
     model::edit::{Edit, Meaning},
@@ -15,6 +16,7 @@ use crate::{
         rule::{EITHER_TOOL, Rule},
     },
     strings::matching::between,
+    toolkit::advice,
 };
 
 pub static RULE: Rule = Rule {
@@ -56,7 +58,7 @@ pub fn rejected<'a>(context: &'a Context, log: &CompileLog<'a>) -> Option<(&'a s
 fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     let (compiler, options) = (context.compiler, &context.request.options);
     let Some((text, asked)) = rejected(context, log) else {
-        let advice = "load an NVRTC that knows this GPU: sm_90 needs 11.8, sm_100 and sm_120 need 12.8, and 13 has nothing below sm_75";
+        let advice = "run cuguard explain on a log that shows the -arch option, or cuguard doctor, to learn which release knows this GPU";
         let unnamed = log.saying(REJECTION).filter(|_| !options.has(ARCH));
         return unnamed
             .map(|_| RULE.propose("NVRTC does not know the GPU architecture that it was asked for", advice))
@@ -66,7 +68,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     if !asked.is_plausible() {
         return vec![mistyped(context, text, asked)];
     }
-    if last_supported_by(asked.capability).is_some() {
+    if asked.last_supported_by().is_some() {
         return vec![];
     }
     let nearest = asked.nearest(&compiler.archs).filter(|_| log.saying(REJECTION).is_some());
@@ -76,7 +78,10 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         (
             "",
             asked.introduced().map_or("use a newer CUDA release".into(), |first| {
-                format!("use the compiler of CUDA {first} or later")
+                format!(
+                    "use the compiler of CUDA {first} or later: {}",
+                    advice::for_compiler(compiler.tool, first.max(facts::oldest_release()))
+                )
             }),
         )
     };
@@ -96,7 +101,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     vec![proposal.repair(meaning(context, asked, nearest), format!("compiled for {nearest}, {how}"), edits)]
 }
 
-fn retarget(options: &Options, text: &str, target: Target) -> Vec<Edit> {
+pub fn retarget(options: &Options, text: &str, target: Target) -> Vec<Edit> {
     let given = options.all(ARCH).filter(|option| option.value == text);
     given.map(|option| Edit::Replace(option.entries, Some(format!("--gpu-architecture={target}")))).collect()
 }
@@ -116,12 +121,8 @@ fn mistyped(context: &Context, text: &str, asked: Target) -> Proposal {
 
 fn meaning(context: &Context, asked: Target, given: Target) -> Meaning {
     let (code, options) = (context.own_code(), &context.request.options);
-    let suffix_tests = format!(
-        "__CUDA_ARCH_FEAT_SM{0}* NV_HAS_FEATURE_SM_{0}* __CUDA_ARCH_HAS_FEATURE__ __CUDA_ARCH_SPECIFIC__ __CUDA_ARCH_FAMILY_SPECIFIC__",
-        asked.capability
-    );
     let changed = (asked.capability, asked.suffix) != (given.capability, given.suffix);
-    if let Some(test) = code.uses(&suffix_tests).filter(|_| asked.suffix.is_some() && changed) {
+    if let Some(test) = suffix_test(context, asked).filter(|_| asked.suffix.is_some() && changed) {
         return Meaning::Assumed(format!("the code tests {test}, and so can tell that from {asked}"));
     }
     let change = Change { name: "__CUDA_ARCH__", asked: asked.capability * 10, given: given.capability * 10 };
@@ -142,4 +143,13 @@ fn meaning(context: &Context, asked: Target, given: Target) -> Meaning {
     Meaning::KeptUnless(|ptx| {
         first_idle_kernel(ptx).map(|name| format!("the kernel {name} then comes out empty"))
     })
+}
+
+/// A macro with which the code can tell whether the target has a suffix.
+pub fn suffix_test<'a>(context: &'a Context, asked: Target) -> Option<&'a str> {
+    let suffix_tests = format!(
+        "__CUDA_ARCH_FEAT_SM{0}* NV_HAS_FEATURE_SM_{0}* __CUDA_ARCH_HAS_FEATURE__ __CUDA_ARCH_SPECIFIC__ __CUDA_ARCH_FAMILY_SPECIFIC__",
+        asked.capability
+    );
+    context.own_code().uses(&suffix_tests)
 }

@@ -1,12 +1,12 @@
 use crate::{
-    cuda::{compile_log::CompileLog, target::last_supported_by},
+    cuda::compile_log::CompileLog,
     rules::{
         context::Context,
         proposal::Proposal,
         rule::{EITHER_TOOL, Rule},
         target::arch_too_new::rejected,
     },
-    toolkit::packages::NVRTC,
+    toolkit::advice,
 };
 
 pub static RULE: Rule = Rule {
@@ -21,16 +21,16 @@ pub static RULE: Rule = Rule {
 
 fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     let proposal = rejected(context, log).and_then(|(text, asked)| {
-        let last = last_supported_by(asked.capability).filter(|_| asked.is_plausible())?;
+        let last = asked.last_supported_by()?;
         let oldest = context.compiler.archs.iter().min();
         if oldest.is_some_and(|&oldest| oldest <= asked.capability) {
             return None;
         }
         let floor = oldest.map_or(String::new(), |oldest| format!(": it has nothing below sm_{oldest}"));
-        let command = if last.major > 10 { format!(": {}", NVRTC.pip_command(last)) } else { String::new() };
+        let command = advice::for_compiler(context.compiler.tool, last);
         Some(RULE.propose(
             format!("{} no longer supports {text}{floor}", context.compiler.name_and_path()),
-            format!("use CUDA {last} or earlier, and the framework's build for it{command}"),
+            format!("use CUDA {last} or earlier, and the framework's build for it: {command}"),
         ))
     });
     proposal.into_iter().collect()

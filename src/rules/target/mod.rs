@@ -1,4 +1,7 @@
-//! A GPU that the compiler does not know.
+//! A target that does not suit the compiler or the code.
 
 pub mod arch_too_new;
 pub mod arch_too_old;
+pub mod in_force;
+pub mod needs_newer_gpu;
+pub mod target_lacks_suffix;

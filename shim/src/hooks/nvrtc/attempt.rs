@@ -50,10 +50,9 @@ pub unsafe fn attempt(arguments: &Arguments, errno: &Errno, thread: ThreadState)
     });
     let duration = started.elapsed();
     const INVALID_PROGRAM: c_int = 4;
-    Attempt {
-        result,
-        duration,
-        // SAFETY: NVRTC has just accepted the program.
-        log: if result == INVALID_PROGRAM { vec![] } else { unsafe { nvrtc.log(program) } },
-    }
+    // SAFETY: NVRTC has just accepted the program.
+    let mut log = if result == INVALID_PROGRAM { vec![] } else { unsafe { nvrtc.log(program) } };
+    // The assembler's part ends in a NUL of its own, which would hide a diagnosis behind it.
+    while log.pop_if(|last| *last == 0).is_some() {}
+    Attempt { result, duration, log }
 }

@@ -1,0 +1,179 @@
+//! What each CUDA release has. `scripts/facts` makes the tables from NVIDIA's real toolkits.
+
+use crate::cuda::{target::Target, version::Version};
+
+type Words = std::str::Split<'static, char>;
+
+fn rows(table: &'static str) -> impl DoubleEndedIterator<Item = (&'static str, Words)> {
+    table
+        .lines()
+        .filter_map(|line| line.split_once(' ').filter(|(key, _)| *key != "#"))
+        .map(|(key, rest)| (key, rest.split(' ')))
+}
+
+fn rows_of(table: &'static str, key: &str) -> impl Iterator<Item = Words> {
+    rows(table).filter(move |(first, _)| *first == key).map(|(_, words)| words)
+}
+
+/// A set of releases, such as `11.7-12.1,12.4-12.4`.
+#[derive(Clone, Copy, Debug)]
+pub struct Releases(&'static str);
+
+impl Releases {
+    fn spans(self) -> impl Iterator<Item = (Version, Version)> {
+        self.0
+            .split(',')
+            .filter_map(|span| span.split_once('-'))
+            .filter_map(|(first, last)| first.parse().ok().zip(last.parse().ok()))
+    }
+
+    /// A release that is newer than the tables counts as their newest.
+    pub fn has(self, release: Version) -> bool {
+        let release = release.min(newest_release());
+        self.spans().any(|(first, last)| (first..=last).contains(&release))
+    }
+
+    pub fn first(self) -> Option<Version> {
+        self.spans().next().map(|(first, _)| first)
+    }
+
+    /// None while the newest release is among them.
+    pub fn last(self) -> Option<Version> {
+        self.spans().last().map(|(_, last)| last).filter(|&last| last < newest_release())
+    }
+}
+
+/// The releases that have wheels, the oldest first. Nothing was measured before them.
+pub fn releases() -> impl DoubleEndedIterator<Item = Version> {
+    rows(include_str!("releases.txt")).filter_map(|(release, _)| release.parse().ok())
+}
+
+pub fn oldest_release() -> Version {
+    releases().next().unwrap_or(Version::new(0, 0))
+}
+
+pub fn newest_release() -> Version {
+    releases().next_back().unwrap_or(Version::new(0, 0))
+}
+
+/// A driver can report a release, such as 12.7, for which there was no toolkit.
+pub fn toolkit_up_to(release: Version) -> Version {
+    releases().rfind(|&known| known <= release && release <= newest_release()).unwrap_or(release)
+}
+
+pub fn default_target(release: Version) -> Option<Target> {
+    let release = toolkit_up_to(release.min(newest_release())).to_string();
+    Target::parse(&format!("compute_{}", rows_of(include_str!("releases.txt"), &release).next()?.nth(1)?))
+}
+
+pub fn releases_for(target: Target) -> Option<Releases> {
+    let key = format!("{}{}", target.capability, String::from_iter(target.suffix));
+    rows_of(include_str!("targets.txt"), &key).next()?.next().map(Releases)
+}
+
+/// The targets that take an instruction or a feature, given its name as the assembler quotes it or as PTX spells it.
+pub fn targets_taking(instruction: &str) -> Option<Vec<Target>> {
+    let is_it = |key: &str| match key.starts_with('.') {
+        true => instruction.contains(key),
+        false => {
+            instruction.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', ' ']))
+        }
+    };
+    let fitting = rows(include_str!("instructions.txt")).filter(|(key, _)| is_it(key));
+    let each = fitting
+        .map(|(_, targets)| targets.filter_map(|target| Target::parse(&format!("sm_{target}"))).collect());
+    each.min_by_key(Vec::len)
+}
+
+/// Where a name is found, in some releases.
+#[derive(Clone, Copy, Debug)]
+pub struct Home {
+    pub releases: Releases,
+    /// None where the compiler has it built in.
+    pub header: Option<&'static str>,
+    /// The lowest compute capability, or 0.
+    pub floor: u32,
+}
+
+/// `name` is an identifier, or an overload or conversion such as `atomicAdd(double)`. The oldest home comes first.
+/// There is none for a name that is not NVIDIA's, or that every release has built in for every target.
+pub fn homes_of(name: &str) -> Vec<Home> {
+    let home = |mut words: Words| {
+        let (releases, header) = (Releases(words.next()?), words.next().filter(|header| *header != "-"));
+        Some(Home { releases, header, floor: words.next()?.parse().ok()? })
+    };
+    rows_of(include_str!("names.txt"), &name.replace(' ', "+")).filter_map(home).collect()
+}
+
+/// The releases whose packages hold a header.
+#[derive(Clone, Copy)]
+pub struct Holders {
+    pub pip: Releases,
+    pub conda: Releases,
+}
+
+pub fn holders_of(header: &str, part: &str) -> Option<Holders> {
+    rows_of(include_str!("headers.txt"), header).find_map(|mut words| {
+        words.next().filter(|own| *own == part)?;
+        Some(Holders { pip: Releases(words.next()?), conda: Releases(words.next()?) })
+    })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wheel {
+    pub name: &'static str,
+    pub version: &'static str,
+}
+
+impl Wheel {
+    /// SHA-256, of its file for each platform.
+    pub fn hashes(self) -> impl Iterator<Item = &'static str> {
+        rows_of(include_str!("hashes.txt"), self.name)
+            .filter_map(move |mut words| (words.next()? == self.version).then_some(words))
+            .flatten()
+    }
+}
+
+fn packages_of(part: &str, release: Version) -> Option<Words> {
+    let release = release.min(newest_release()).to_string();
+    rows_of(include_str!("packages.txt"), part)
+        .find_map(|mut words| (words.next()? == release).then_some(words))
+}
+
+pub fn wheel_of(part: &str, release: Version) -> Option<Wheel> {
+    let mut words = packages_of(part, release)?;
+    Some(Wheel { name: words.next().filter(|name| *name != "-")?, version: words.next()? })
+}
+
+pub fn conda_package_of(part: &str, release: Version) -> Option<&'static str> {
+    packages_of(part, release)?.nth(2).filter(|name| *name != "-")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_of_names_is_read() {
+        for (name, words) in rows(include_str!("names.txt")).step_by(37) {
+            assert_eq!(words.count(), 3, "{name}");
+            let homes = homes_of(name);
+            assert!(!homes.is_empty() && homes.iter().all(|home| home.releases.first().is_some()), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_release_without_a_toolkit_gets_the_one_before() {
+        for (asked, given) in [("12.7", "12.6"), ("12.4", "12.4"), ("11.2", "11.2"), ("40.1", "40.1")] {
+            assert_eq!(toolkit_up_to(asked.parse().unwrap()).to_string(), given);
+        }
+    }
+
+    #[test]
+    fn the_narrowest_row_for_an_instruction_counts() {
+        let lowest = |instruction| Some(targets_taking(instruction)?[0].to_string());
+        assert_eq!(lowest("cp.async.bulk.commit_group").as_deref(), Some("sm_90"));
+        assert_eq!(lowest("wgmma.fence").as_deref(), Some("sm_90a"));
+        assert_eq!(lowest("electric"), None);
+    }
+}

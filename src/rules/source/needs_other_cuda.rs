@@ -1,0 +1,93 @@
+use crate::{
+    cuda::{compile_log::CompileLog, facts, target::Target, version::Version},
+    model::compiler::Tool,
+    rules::{
+        context::Context,
+        proposal::{Evidence, Proposal},
+        rule::{EITHER_TOOL, Rule},
+        source::missing_declaration,
+        wanted_names::Wanted,
+    },
+    strings::matching::between,
+    toolkit::{advice, packages::RUNTIME},
+};
+
+pub static RULE: Rule = Rule {
+    name: "needs-other-cuda",
+    summary: "The code uses what this CUDA release does not have",
+    explanation: "A type, intrinsic, overload, conversion or PTX instruction came with a later release, or was removed. The \
+        finding names the release, from a table that was measured on each of NVIDIA's toolkits from 11.7 on.",
+    tools: EITHER_TOOL,
+    after,
+    ..Rule::BASE
+};
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let wanted = Wanted::all_in(context, log);
+    // The newest need comes first, since its release meets the others too.
+    let too_new =
+        wanted.iter().filter_map(|wanted| Some((wanted.needs_release()?, &*wanted.name, wanted.release)));
+    let newest =
+        too_new.chain(unknown_instruction(context, log)).min_by_key(|(first, ..)| std::cmp::Reverse(*first));
+    let proposal = newest.map(|(first, name, release)| {
+        let this = release.map_or(String::new(), |release| format!(", and this is {release}"));
+        let advice = match context.compiler.version.filter(|&own| own >= first) {
+            Some(own) => format!(
+                "use the {own} headers: {}",
+                advice::for_header(context.compiler, &RUNTIME, RUNTIME.marker)
+            ),
+            None => format!(
+                "use the compiler and headers of CUDA {first} or later: {}",
+                whole_release(context, first)
+            ),
+        };
+        RULE.propose(format!("{name} needs CUDA {first}{this}"), advice)
+    });
+    let removed = || {
+        wanted.iter().find_map(|wanted| {
+            let last = wanted
+                .homes
+                .last()?
+                .releases
+                .last()
+                .filter(|_| !missing_declaration::can_supply(&wanted.name))?;
+            let release = wanted.release.filter(|&release| release > last)?;
+            let advice =
+                format!("do without it, or use CUDA {last} or earlier: {}", whole_release(context, last));
+            Some(RULE.propose(
+                format!("{} was removed after CUDA {last}, and this is {release}", wanted.name),
+                advice,
+            ))
+        })
+    };
+    Vec::from_iter(proposal.or_else(removed).map(|proposal| proposal.evidence(Evidence::Likely)))
+}
+
+fn whole_release(context: &Context, release: Version) -> String {
+    let compiler = advice::for_compiler(context.compiler.tool, release);
+    match advice::pip_command(&RUNTIME, RUNTIME.marker, release)
+        .filter(|_| context.compiler.tool == Tool::Nvrtc)
+    {
+        Some(headers) => compiler + headers.trim_start_matches("pip install"),
+        None => compiler,
+    }
+}
+
+fn unknown_instruction<'a>(
+    context: &Context,
+    log: &CompileLog<'a>,
+) -> Option<(Version, &'a str, Option<Version>)> {
+    log.errors.iter().find_map(|error| {
+        let name = between(error.message, "known instruction: '", "'").or(between(
+            error.message,
+            "Unknown modifier '",
+            "'",
+        ))?;
+        let first = facts::targets_taking(name)?.into_iter().filter_map(Target::introduced).min()?;
+        context.compiler.version.is_none_or(|own| own < first).then_some((
+            first,
+            name,
+            context.compiler.version,
+        ))
+    })
+}

@@ -1,0 +1,44 @@
+//! The target that a compile was for.
+
+use crate::{
+    cuda::{compile_log::CompileLog, facts, options::ARCH, target::Target},
+    rules::context::Context,
+    strings::matching::between,
+};
+
+#[derive(Clone, Copy)]
+pub struct InForce {
+    pub target: Target,
+    is_default: bool,
+}
+
+impl InForce {
+    /// A pasted log that shows no option says nothing of the default.
+    pub fn of(context: &Context, log: &CompileLog) -> Option<Self> {
+        let options = &context.request.options;
+        let for_nvcc = options
+            .all("generate-code")
+            .filter_map(|option| Target::parse(between(option.value, "arch=", ",")?));
+        let named = options.last(ARCH).and_then(|option| Target::parse(option.value));
+        let by_assembler = || Target::parse(between(log.text, "on .target '", "'")?);
+        if let Some(target) =
+            named.into_iter().chain(for_nvcc).min_by_key(|target| target.capability).or_else(by_assembler)
+        {
+            return Some(Self { target, is_default: false });
+        }
+        let release =
+            context.compiler.version.filter(|_| context.compiler.path.is_some() && !options.has(ARCH))?;
+        Some(Self { target: facts::default_target(release)?, is_default: true })
+    }
+}
+
+impl std::fmt::Display for InForce {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{}{}",
+            self.target,
+            if self.is_default { ", the default when no -arch is given" } else { "" }
+        )
+    }
+}

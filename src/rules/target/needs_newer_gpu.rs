@@ -1,0 +1,94 @@
+use crate::{
+    cuda::{
+        compile_log::{CompileLog, Error},
+        facts,
+        target::Target,
+        version::Version,
+    },
+    rules::{
+        blame::is_in_toolkit,
+        context::Context,
+        proposal::{Evidence, Proposal},
+        rule::{EITHER_TOOL, Rule},
+        target::{in_force::InForce, target_lacks_suffix},
+        wanted_names::Wanted,
+    },
+    strings::matching::{base_name, between, fits, leading_number},
+};
+
+pub static RULE: Rule = Rule {
+    name: "needs-newer-gpu",
+    summary: "The code uses what this target does not have",
+    explanation: "An intrinsic, overload, header or PTX instruction exists only from some compute capability on. Often no `-arch` \
+        was passed, and the default is far older than the GPU. The guard does not raise a target, since it cannot know the GPU.",
+    tools: EITHER_TOOL,
+    after,
+    ..Rule::BASE
+};
+
+const FIRST_WITH_TENSOR_CORES: u32 = 70;
+
+fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
+    let in_force = InForce::of(context, log);
+    let wanted = Wanted::all_in(context, log);
+    let by_name = wanted
+        .iter()
+        .filter_map(|wanted| Some((wanted.needs_capability(in_force)?, wanted.name.clone(), Some(wanted))));
+    let stated = log
+        .errors
+        .iter()
+        .filter_map(|error| stated_floor(error, in_force))
+        .map(|(floor, what)| (floor, what, None));
+    let highest = by_name.chain(stated).min_by_key(|(floor, ..)| std::cmp::Reverse(*floor));
+    let this = in_force.map_or(String::new(), |in_force| format!(", and the target is {in_force}"));
+    let proposal = highest.map(|(floor, what, wanted)| {
+        let later = wanted.zip(in_force).and_then(|(wanted, in_force)| later_release_for(wanted, in_force.target));
+        let or_later = later.map_or(String::new(), |release| format!(", or use CUDA {release}, where this target has it too"));
+        RULE.propose(
+            format!("{what} needs sm_{floor}{this}"),
+            format!("pass -arch=sm_{floor} or higher if the GPU is that new; otherwise put it behind #if __CUDA_ARCH__ >= {floor}0{or_later}"),
+        )
+    });
+    Vec::from_iter(
+        proposal.or_else(|| only_on_others(log, &this)).map(|proposal| proposal.evidence(Evidence::Likely)),
+    )
+}
+
+fn later_release_for(wanted: &Wanted, target: Target) -> Option<Version> {
+    let firsts = wanted
+        .homes
+        .iter()
+        .filter(|home| home.floor <= target.capability)
+        .filter_map(|home| home.releases.first());
+    firsts.into_iter().find(|&first| {
+        Some(first) > wanted.release && facts::releases_for(target).is_some_and(|known| known.has(first))
+    })
+}
+
+/// Where a header or the assembler says so itself.
+fn stated_floor(error: &Error, in_force: Option<InForce>) -> Option<(u32, String)> {
+    let number_after = |words: &str| leading_number(error.message.split_once(words)?.1);
+    if let Some(floor) = number_after("requires .target sm_") {
+        return Some((floor, between(error.message, "'", "'").unwrap_or("an instruction").into()));
+    }
+    if let Some(floor) = number_after("only supported for sm_").filter(|_| is_in_toolkit(error)) {
+        return Some((floor, base_name(error.file()?).into()));
+    }
+    let is_wmma = fits("name* identifier*", error.message)
+        && ["nvcuda", "wmma::"].iter().any(|name| error.next_line.contains(name));
+    (is_wmma && in_force?.target.capability < FIRST_WITH_TENSOR_CORES)
+        .then(|| (FIRST_WITH_TENSOR_CORES, "nvcuda::wmma".into()))
+}
+
+/// An instruction that no form of this target has.
+fn only_on_others(log: &CompileLog, this: &str) -> Option<Proposal> {
+    let (instruction, target) = target_lacks_suffix::refused_instruction(log)?;
+    let taking = facts::targets_taking(instruction)
+        .filter(|all| all.iter().all(|other| other.capability != target.capability))?;
+    let names: Vec<_> =
+        taking.iter().filter(|other| other.suffix != Some('f')).map(Target::to_string).collect();
+    Some(RULE.propose(
+        format!("{instruction} exists only on {}{this}", names.join(", ")),
+        "compile this kernel only for those GPUs, and give the others another",
+    ))
+}

@@ -1,0 +1,117 @@
+//! The names, overloads and conversions of NVIDIA's that a log's errors ask for, and which releases have them.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    cuda::{
+        compile_log::{CompileLog, Error},
+        facts::{self, Home},
+        version::Version,
+    },
+    rules::{context::Context, own_code::declarations::declares, target::in_force::InForce},
+    strings::matching::between,
+};
+
+pub struct Wanted {
+    /// As the table of facts spells it, such as `atomicAdd(double)`.
+    pub name: String,
+    pub homes: Vec<Home>,
+    /// Of the headers or the compiler, whichever declares it.
+    pub release: Option<Version>,
+}
+
+impl Wanted {
+    /// None unless the name is NVIDIA's, and the code has none of its own.
+    pub fn named(context: &Context, name: &str) -> Option<Self> {
+        let homes = facts::homes_of(name);
+        let is_in_a_header =
+            homes.first()?.header.is_some() || name.contains("half") || name.contains("bfloat");
+        let headers = context.headers_in_use().filter(|_| is_in_a_header).map(|headers| headers.version);
+        let is_own = context.own_code().texts_with(name).any(|text| declares(text, name));
+        (!is_own || context.compiler.path.is_none()).then(|| Self {
+            name: name.into(),
+            homes,
+            release: headers.or(context.compiler.version),
+        })
+    }
+
+    pub fn all_in(context: &Context, log: &CompileLog) -> Vec<Self> {
+        const MAX_ERRORS: usize = 30;
+        let idioms = log.errors.iter().take(MAX_ERRORS).flat_map(|error| idioms_in(log, error));
+        let mut seen = BTreeSet::new();
+        let names = log
+            .undeclared()
+            .take(MAX_ERRORS)
+            .map(String::from)
+            .chain(idioms)
+            .filter(|name| seen.insert(name.clone()));
+        names.filter_map(|name| Self::named(context, &name)).collect()
+    }
+
+    /// Where the release in force has it. With no release known, the oldest home.
+    pub fn home(&self) -> Option<&Home> {
+        self.homes.iter().find(|home| {
+            self.release.is_none_or(|release| home.releases.has(release.max(facts::oldest_release())))
+        })
+    }
+
+    /// The first release that has it, where the one in force is or may be older.
+    pub fn needs_release(&self) -> Option<Version> {
+        self.homes[0].releases.first().filter(|&first| {
+            first > facts::oldest_release() && self.release.is_none_or(|release| release < first)
+        })
+    }
+
+    /// The lowest capability that has it, where the target in force is or may be lower.
+    pub fn needs_capability(&self, in_force: Option<InForce>) -> Option<u32> {
+        let floor = self.home()?.floor;
+        (floor > in_force.map_or(0, |in_force| in_force.target.capability)).then_some(floor)
+    }
+}
+
+/// Without what does not choose the overload, and by its own name in place of an alias.
+fn plain_type(text: &str) -> String {
+    let words =
+        text.split([' ', '*', '&']).filter(|word| !["", "const", "volatile", "__restrict__"].contains(word));
+    let own_name = |word| match word {
+        "half" | "__nv_half" | "nv_half" => "__half",
+        "half2" | "__nv_half2" | "nv_half2" => "__half2",
+        "nv_bfloat16" => "__nv_bfloat16",
+        "nv_bfloat162" => "__nv_bfloat162",
+        "int64_t" | "ptrdiff_t" => "long",
+        "uint64_t" | "size_t" => "unsigned long",
+        other => other,
+    };
+    words.map(own_name).collect::<Vec<_>>().join(" ")
+}
+
+fn idioms_in<'a>(log: &CompileLog<'a>, error: &Error<'a>) -> Vec<String> {
+    let message = error.message;
+    let listed = |label: &str| log.details(error).find_map(|line| Some(line.split_once(label)?.1));
+    if let Some(member) = between(message, "namespace \"cooperative_groups\" has no member \"", "\"") {
+        return vec![format!("cooperative_groups::{member}")];
+    }
+    if let Some(function) = between(message, "overloaded function \"", "\"") {
+        let types = listed("argument types are: (")
+            .into_iter()
+            .flat_map(|list| list.trim_end_matches(')').split(','));
+        return types.map(|given| format!("{function}({})", plain_type(given))).collect();
+    }
+    if let Some(sign) = between(message, "operator \"", "\" matches") {
+        let operands =
+            listed("operand types are: ").and_then(|operands| operands.split_once(&format!(" {sign} ")));
+        let same = operands
+            .map(|(left, right)| (plain_type(left), plain_type(right)))
+            .filter(|(left, right)| left == right);
+        return Vec::from_iter(same.map(|(both, _)| format!("operator{sign}({both})")));
+    }
+    match (
+        between(message, " from \"", "\"").map(plain_type),
+        between(message, "\" to \"", "\"").map(plain_type),
+    ) {
+        (Some(from), Some(to)) => vec![format!("{to}({from})")],
+        // Without its operators, the type falls back on its many conversions.
+        (Some(from), None) if message.contains("to a built-in type") => vec![format!("operator+({from})")],
+        _ => vec![],
+    }
+}

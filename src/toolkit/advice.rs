@@ -1,0 +1,141 @@
+//! How to get a header or a compiler. It names only packages that exist and hold what is wanted.
+
+use crate::{
+    cuda::{
+        facts::{self, Wheel},
+        version::Version,
+    },
+    model::compiler::{CompilerInfo, Tool},
+    toolkit::packages::{CCCL, CRT, NVJITLINK, NVRTC, Package, RUNTIME},
+};
+
+/// What `cuguard fetch` gets.
+pub static FETCHED: [&Package; 3] = [&RUNTIME, &CRT, &CCCL];
+
+fn installer(release: Version) -> String {
+    format!("install the CUDA {release} toolkit from NVIDIA")
+}
+
+/// The wheel of that release that holds `header`. Some CCCL wheels are missing or lack most files, and then
+/// the next whole one of that major version serves.
+pub fn wheel_with(package: &Package, header: &str, release: Version) -> Option<Wheel> {
+    let holders =
+        facts::holders_of(header, package.part).or(facts::holders_of(package.marker, package.part))?;
+    let is_whole = |release| {
+        facts::holders_of(package.marker, package.part).is_some_and(|marker| marker.pip.has(release))
+    };
+    let mut later = facts::releases().filter(|&later| later >= release && later.major == release.major);
+    let serving = match package.is(&CCCL) && release >= facts::oldest_release() {
+        true => later.find(|&later| is_whole(later)).unwrap_or(release),
+        false => release,
+    };
+    facts::wheel_of(package.part, serving).filter(|_| holders.pip.has(serving))
+}
+
+pub fn pip_command(package: &Package, header: &str, release: Version) -> Option<String> {
+    let Wheel { name, version } = wheel_with(package, header, release)?;
+    let is_known = release <= facts::newest_release();
+    Some(
+        if let Some(own) = version
+            .parse::<Version>()
+            .ok()
+            .filter(|_| is_known && name.contains("-cu1") && name.contains("cuda-"))
+        {
+            format!("pip install \"{name}=={own}.*\"")
+        } else if [&RUNTIME, &CRT, &NVRTC, &NVJITLINK].iter().any(|in_step| package.is(in_step)) {
+            format!("pip install \"{name}=={release}.*\"")
+        } else if is_known {
+            format!("pip install \"{name}=={version}\"")
+        } else {
+            // NVIDIA's meta-package pins each part to the release that it came with.
+            format!("pip install \"cuda-toolkit[{}]=={release}.*\" (it brings {name})", package.part)
+        },
+    )
+}
+
+fn conda_command(package: &Package, header: &str, release: Version) -> Option<String> {
+    let holders =
+        facts::holders_of(header, package.part).or(facts::holders_of(package.marker, package.part))?;
+    let name = facts::conda_package_of(package.part, release).filter(|_| holders.conda.has(release))?;
+    Some(format!("conda install -c conda-forge {name} cuda-version={release}"))
+}
+
+pub fn for_header(compiler: &CompilerInfo, package: &Package, header: &str) -> String {
+    let is_fetched = compiler.tool == Tool::Nvrtc && FETCHED.iter().any(|fetched| package.is(fetched));
+    let Some(release) = compiler.version.map(facts::toolkit_up_to) else {
+        let newest =
+            facts::wheel_of(package.part, facts::newest_release()).filter(|_| compiler.tool == Tool::Nvrtc);
+        let wheel = newest
+            .map_or(String::new(), |wheel| format!(" (for pip, {}, with -cu12 for CUDA 12)", wheel.name));
+        let fetch = if is_fetched { "run cuguard fetch, or " } else { "" };
+        let wheel =
+            if package.is(&CRT) { wheel.replace("with -cu12", "or nvidia-cuda-nvcc-cu12") } else { wheel };
+        return format!("{fetch}install the package with {header} for the compiler's CUDA release{wheel}");
+    };
+    // nvcc does not look into a Python environment.
+    let pip = pip_command(package, header, release).filter(|_| compiler.tool == Tool::Nvrtc);
+    let fetch = (is_fetched && pip.is_some() && release <= facts::newest_release())
+        .then(|| format!("run cuguard fetch {release}"));
+    let ways: Vec<_> = [fetch, pip, conda_command(package, header, release)].into_iter().flatten().collect();
+    if ways.is_empty() { installer(release) } else { ways.join(", or ") }
+}
+
+pub fn for_compiler(tool: Tool, release: Version) -> String {
+    let release = facts::toolkit_up_to(release);
+    pip_command(&NVRTC, NVRTC.marker, release)
+        .filter(|_| tool == Tool::Nvrtc)
+        .unwrap_or_else(|| installer(release))
+}
+
+/// An nvJitLink that reads the LTO-IR of that release.
+pub fn for_linker(tool: Tool, release: Version) -> String {
+    let release = facts::toolkit_up_to(release);
+    let wheel = facts::wheel_of(NVJITLINK.part, release).filter(|_| tool == Tool::Nvrtc);
+    wheel.map_or(installer(release), |wheel| format!("pip install \"{}>={release}\"", wheel.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn advice(tool: Tool, header: &str, release: &str) -> String {
+        let compiler = CompilerInfo { tool, version: release.parse().ok(), ..CompilerInfo::default() };
+        for_header(&compiler, Package::of(header).unwrap(), header)
+    }
+
+    #[test]
+    fn it_names_a_wheel_that_holds_the_header() {
+        for (header, release, wheel) in [
+            ("cuda_fp16.h", "12.4", "nvidia-cuda-runtime-cu12==12.4.*"),
+            ("cuda_fp16.h", "12.7", "nvidia-cuda-runtime-cu12==12.6.*"),
+            ("crt/mma.h", "11.8", "nvidia-cuda-nvcc-cu11==11.8.*"),
+            ("crt/mma.h", "13.0", "nvidia-cuda-crt==13.0.*"),
+            ("cuda/std/limits", "11.7", "nvidia-cuda-cccl-cu11==11.8.*"),
+            ("cuda/std/limits", "12.1", "nvidia-cuda-cccl-cu12==12.3.*"),
+            ("curand_kernel.h", "12.4", "nvidia-curand-cu12==10.3.5.147"),
+            ("cub/cub.cuh", "13.40", "cuda-toolkit[cccl]==13.40.*"),
+        ] {
+            let given = advice(Tool::Nvrtc, header, release);
+            assert!(given.contains(&format!("\"{wheel}\"")), "{given}");
+        }
+    }
+
+    #[test]
+    fn where_no_package_serves_it_names_the_toolkit() {
+        assert_eq!(advice(Tool::Nvrtc, "cuda_fp16.h", "11.5"), "install the CUDA 11.5 toolkit from NVIDIA");
+        assert_eq!(advice(Tool::Nvcc, "cuda_fp16.h", "11.8"), "install the CUDA 11.8 toolkit from NVIDIA");
+        assert_eq!(
+            for_compiler(Tool::Nvcc, Version::new(12, 9)),
+            "install the CUDA 12.9 toolkit from NVIDIA"
+        );
+    }
+
+    #[test]
+    fn every_wheel_to_fetch_has_hashes() {
+        for (release, package) in
+            facts::releases().flat_map(|release| FETCHED.map(|package| (release, package)))
+        {
+            assert!(wheel_with(package, package.marker, release).unwrap().hashes().count() > 0, "{release}");
+        }
+    }
+}
