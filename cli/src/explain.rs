@@ -125,7 +125,7 @@ fn diagnose(log: &str, release: Option<Version>) -> Vec<Finding> {
         Tool::Nvrtc
     };
     let compiler = CompilerInfo { tool, version: release.or_else(stated), ..CompilerInfo::default() };
-    let (host, settings, disk) = (Host::default(), crate::settings_with_complaints_shown(), Disk::default());
+    let (host, settings, disk) = (Host::default(), crate::settings_with_complaints_shown(), Disk);
     let surroundings = Surroundings::new(&compiler, &host, &settings, &disk).without_toolkits();
     // Some frameworks print the options after the errors.
     let mut last_options = options_in(log);

@@ -103,7 +103,7 @@ fn releases_without_headers(settings: &Policy, arguments: &Arguments) -> Result<
     let _progress = ui::spinner("looking for NVRTC");
     let found = Inventory::gather(settings, arguments.python.as_deref()).nvrtc;
     ensure!(!found.is_empty(), "no NVRTC was found; name a release, as in cuguard fetch 12.4");
-    let (host, disk) = (Host::default(), Disk::default());
+    let (host, disk) = (Host::default(), Disk);
     let lacking = found.iter().filter_map(|found| {
         let nvrtc = Nvrtc::at(&found.path).ok()?;
         let info = nvrtc.info(&found.path);
@@ -127,7 +127,7 @@ fn install(python: &Path, wheels: &[Wheel], within: &str, target: &Path) -> Resu
         return Ok(());
     }
     // What an interrupted run left is ours now.
-    for name in Disk::default().list_fitting(root, ".fetching*") {
+    for name in Disk.list_fitting(root, ".fetching*") {
         _ = fs::remove_dir_all(root.join(name));
     }
     let staging = tempfile::Builder::new().prefix(".fetching").tempdir_in(root).with_context(cannot)?;

@@ -20,10 +20,8 @@ pub fn path() -> Result<PathBuf> {
     let command = std::env::current_exe()?;
     let (beside, prefix) =
         (command.with_file_name(NAME), command.ancestors().nth(2).unwrap_or(Path::new("/")));
-    let installed = PLACES
-        .iter()
-        .flat_map(|place| expand(prefix, place, &Disk::default()))
-        .map(|folder| folder.join(NAME));
+    let installed =
+        PLACES.iter().flat_map(|place| expand(prefix, place, &Disk)).map(|folder| folder.join(NAME));
     // One prefix can serve several Pythons, and the last install also wrote the command.
     let newest = installed
         .filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file)))

@@ -6,11 +6,14 @@ mod doctor;
 mod exec;
 mod explain;
 mod fetch;
+mod journal;
 mod library;
+mod output;
 mod replay;
 mod report;
 mod rules;
 mod run;
+mod serve;
 mod supply_nvrtc;
 mod ui;
 mod unpack;
@@ -42,7 +45,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Run(run::Arguments),
+    Run(Box<run::Arguments>),
     /// Print the path of libcuguard.so
     #[command(after_help = "Examples:\n  export LD_PRELOAD=$(cuguard path)")]
     Path,
@@ -54,8 +57,12 @@ enum Command {
     Rules(rules::Arguments),
     Wrap(wrap::Arguments),
     Cache(cache::Arguments),
+    Journal(journal::Arguments),
+    Serve(serve::Arguments),
     #[command(hide = true)]
     Child,
+    #[command(hide = true)]
+    Worker,
 }
 
 fn main() -> ExitCode {
@@ -69,7 +76,7 @@ fn main() -> ExitCode {
         .format(|out, record| writeln!(out, "cuguard: {}", record.args()))
         .init();
     let done = match Cli::parse().command {
-        Command::Run(arguments) => run::main(arguments),
+        Command::Run(arguments) => run::main(*arguments),
         Command::Path => library::print_path(),
         Command::Doctor(arguments) => doctor::main(arguments),
         Command::Fetch(arguments) => fetch::main(arguments),
@@ -79,6 +86,9 @@ fn main() -> ExitCode {
         Command::Rules(arguments) => rules::main(arguments),
         Command::Wrap(arguments) => wrap::main(arguments),
         Command::Cache(arguments) => cache::main(arguments),
+        Command::Journal(arguments) => journal::main(arguments),
+        Command::Serve(arguments) => serve::main(arguments),
+        Command::Worker => serve::worker::main(),
         Command::Child => child::main(),
     };
     done.unwrap_or_else(|error| {

@@ -2,12 +2,13 @@ use std::{
     ffi::OsString,
     io,
     path::PathBuf,
+    process,
     process::{Command, ExitCode},
 };
 
 use anyhow::{Context, Result, bail};
 
-use crate::{doctor::inventory, exec::become_command, library, supply_nvrtc::folder_of_names};
+use crate::{doctor::inventory, exec::become_command, library, serve, supply_nvrtc::folder_of_names};
 
 /// Run a program guarded
 #[derive(clap::Args)]
@@ -27,12 +28,18 @@ pub struct Arguments {
     /// What stderr shows: off, error, warn (the default), info or debug
     #[arg(long, value_name = "FILTER")]
     log: Option<String>,
+    /// text (the default), or json for one record a line on stderr
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<String>,
     /// Record each compile in this folder
     #[arg(long, value_name = "DIR")]
     journal: Option<PathBuf>,
     /// The cap on each process's journal, such as 100M
     #[arg(long, value_name = "SIZE")]
     journal_size: Option<String>,
+    /// private (the default), or shared for a folder that several users write and read
+    #[arg(long, value_name = "MODE")]
+    journal_mode: Option<String>,
     /// Also look for headers here; may be repeated
     #[arg(long, value_name = "DIR", value_delimiter = ':')]
     toolkits: Vec<PathBuf>,
@@ -60,6 +67,12 @@ pub struct Arguments {
     /// private (the default), shared or read-only
     #[arg(long, value_name = "MODE")]
     cache_mode: Option<String>,
+    /// A second tier of the cache: redis://, rediss://, s3://, http:// or https://
+    #[arg(long, value_name = "URL")]
+    cache_remote: Option<String>,
+    /// Let this many worker processes compile, while another thread of the program does
+    #[arg(long, value_name = "N")]
+    workers: Option<String>,
     /// Let the program find an NVRTC as libnvrtc.so: this one, or the first that doctor lists
     #[arg(long, value_name = "PATH", num_args = 0..=1, require_equals = true)]
     supply_nvrtc: Option<Option<PathBuf>>,
@@ -94,6 +107,10 @@ impl Arguments {
             ("CACHE", folder(&self.cache)?),
             ("CACHE_SIZE", text(&self.cache_size)),
             ("CACHE_MODE", text(&self.cache_mode)),
+            ("CACHE_REMOTE", text(&self.cache_remote)),
+            ("WORKERS", text(&self.workers)),
+            ("LOG_FORMAT", text(&self.log_format)),
+            ("JOURNAL_MODE", text(&self.journal_mode)),
         ];
         Ok(all
             .into_iter()
@@ -111,6 +128,11 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         settings.complaints.iter().find(|complaint| !inherited.complaints.contains(complaint))
     {
         bail!("{}", complaint.replace(" is ignored:", " is refused:"));
+    }
+    if settings.needs_helper() {
+        // The program runs without one too, and the library then says so.
+        _ = serve::start::ensure_running(&settings, &variables, process::id())
+            .inspect_err(|error| log::debug!("{error:#}"));
     }
     let mut command = Command::new(&arguments.command[0]);
     command.args(&arguments.command[1..]).envs(variables);

@@ -15,7 +15,7 @@ use cuguard_core::{
 /// Links to NVRTC under the names that programs guess, and to its builtins, which it seeks beside the link.
 pub fn folder_of_names(nvrtc: &Path, settings: &Settings) -> Result<PathBuf> {
     let home = nvrtc.parent().context("NVRTC is in no folder")?;
-    let siblings = Disk::default().list_fitting(home, "libnvrtc-builtins*");
+    let siblings = Disk.list_fitting(home, "libnvrtc-builtins*");
     let file_name = nvrtc.file_name().unwrap_or_default().to_string_lossy();
     let release = file_name.split_once(".so").map_or("", |(_, release)| release);
     let guesses = release

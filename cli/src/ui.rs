@@ -100,3 +100,21 @@ pub fn bytes_bar(total: u64) -> ProgressBar {
 pub fn or_unknown(value: Option<impl ToString>) -> String {
     value.map_or("?".into(), |value| value.to_string())
 }
+
+pub fn counter(total: u64, message: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(total)
+        .with_style(style)
+        .with_message(message)
+        .with_finish(indicatif::ProgressFinish::AndClear)
+}
+
+/// An image's build log is no terminal, and gets a line for each tenth.
+pub fn advance(counter: &ProgressBar) {
+    counter.inc(1);
+    let (done, total) = (counter.position(), counter.length().unwrap_or(1));
+    if counter.is_hidden() && done * 10 / total != (done - 1) * 10 / total {
+        complain(&format!("{} {done}/{total}", counter.message()));
+    }
+}

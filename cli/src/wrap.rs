@@ -95,11 +95,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         headers: vec![],
     };
     let request = Request { program: text.into(), options, ..Request::default() };
-    let (info, host, disk) = (
-        describe(program),
-        Host { caller: Some(program.to_string_lossy().into()), ..Host::default() },
-        Disk::default(),
-    );
+    let (info, host, disk) =
+        (describe(program), Host { caller: Some(program.to_string_lossy().into()), ..Host::default() }, Disk);
     let mut nvcc = Nvcc { program, first: Some(attempt_of(&first)), last: None };
     let outcome = preflight::guard(&request, &mut nvcc, &Surroundings::new(&info, &host, &settings, &disk));
 

@@ -21,7 +21,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let compiler =
         CompilerInfo { version: Some(Version::new(12, 6)), archs: vec![50, 90], ..CompilerInfo::default() };
     let host = Host { decimal_comma: true, digit_separator: Some(|| Some(b',')), ..Host::default() };
-    let (settings, disk) = (Policy::read([], "/".as_ref()), Disk::default());
+    let (settings, disk) = (Policy::read([], "/".as_ref()), Disk);
     let surroundings = Surroundings::new(&compiler, &host, &settings, &disk).without_toolkits();
     let request = Request {
         program: Program { source: text.into(), ..Program::default() }.into(),

@@ -10,7 +10,7 @@ mod runtime;
 
 use crate::{
     os::{errno::keeping_errno, fork, start},
-    runtime::{console::farewell, shield::shielded},
+    runtime::{report, shield::shielded},
 };
 
 // With the unwinder linked in, the library needs only libc, and each process maps one file less.
@@ -41,6 +41,6 @@ fn on_exit() {
             attach::audit::report_unguarded();
             hooks::dlopen::tell_unmet();
         }
-        farewell();
+        report::farewell();
     });
 }

@@ -1,112 +1,132 @@
-//! One cached compile, as bytes: a magic line, a checksum, and then parts that each start with their length.
+//! One attempt's entry: finding one that holds here, and making one.
 
-use serde::{Deserialize, Serialize};
+use std::{io, path::PathBuf};
 
-use super::inputs::Inputs;
 use crate::{
-    cuda::assembly::Assembly,
-    model::{finding::Finding, outcome::Outputs},
+    cache::{
+        envelope::{FileKind, Name},
+        folder::CacheFolder,
+        inputs::{Digests, Inputs},
+        key, libraries,
+        libraries::Libraries,
+        location::{Location, rename},
+        macros, manifest,
+        manifest::{Conditions, Manifest, Variant},
+        obstacle::Obstacle,
+        reach::Reach,
+        storage::Storage,
+        tiers,
+        tiers::Files,
+    },
+    files::opened::OpenedFiles,
+    model::{
+        compiler::{Attempt, COMPILATION_FAILED, CompilerInfo, LoadedNvrtc, SUCCESS},
+        outcome::{Outputs, milliseconds},
+        request::Request,
+    },
 };
 
-const MAGIC: &[u8] = b"cuguard cache 1\n";
-
-#[derive(Serialize, Deserialize)]
-pub struct Summary {
-    pub program: String,
-    pub duration_ms: f64,
-    pub first_result: i32,
-    pub findings: Vec<Finding>,
-    pub assembly: Option<Assembly>,
-    pub surroundings: Option<String>,
-    pub inputs: Inputs,
+pub struct Lookup<'a> {
+    pub request: &'a Request,
+    pub key: Name,
+    pub location: Location,
+    pub libraries: Libraries,
+    pub has_builtins: bool,
 }
 
-pub struct Entry {
-    pub summary: Summary,
+pub struct Hit {
+    pub result: i32,
     pub outputs: Outputs,
-    pub first_log: Vec<u8>,
+    pub headers: Vec<PathBuf>,
+    pub duration_ms: f64,
 }
 
-impl Entry {
-    pub fn encode(&self) -> Option<Vec<u8>> {
-        let outputs = &self.outputs;
-        let head = serde_json::to_vec(&(&self.summary, outputs.images.keys().collect::<Vec<_>>())).ok()?;
-        let mut body = vec![];
-        for part in [&head, &self.first_log, &outputs.log]
-            .into_iter()
-            .chain(outputs.images.values())
-            .chain(&outputs.lowered_names)
-        {
-            body.extend((part.len() as u64).to_le_bytes());
-            body.extend(part);
+impl<'a> Lookup<'a> {
+    pub fn new(
+        request: &'a Request,
+        folder: Option<&CacheFolder>,
+        nvrtc: &impl LoadedNvrtc,
+        compiler: &CompilerInfo,
+    ) -> Result<Self, Obstacle> {
+        key::check_cacheable(request, nvrtc).map_err(Obstacle::Work)?;
+        let libraries = libraries::of_nvrtc(folder, nvrtc, compiler)?;
+        let location =
+            Location::of(request).ok_or("the program's name or the working directory is not UTF-8 text")?;
+        Ok(Self {
+            key: key::of_compile(request, libraries.digest, &location),
+            request,
+            location,
+            libraries,
+            has_builtins: nvrtc.loaded_builtins().is_some(),
+        })
+    }
+
+    /// With the files that would store it elsewhere, if they are `to_be_kept`, and otherwise only their names.
+    pub fn find(&self, storage: &dyn Storage, to_be_kept: bool) -> io::Result<Option<(Hit, Files)>> {
+        let manifest = storage.get(&self.key)?.and_then(|sealed| Manifest::open(&self.key, &sealed));
+        let mut digests = Digests::new();
+        for variant in manifest.into_iter().flat_map(|manifest| manifest.0) {
+            let Conditions { pins, pinned, inputs, needs_loaded_builtins } = &variant.conditions;
+            let fits = (self.has_builtins || !needs_loaded_builtins) && self.location.digest(pins) == *pinned;
+            let headers = fits.then(|| inputs.still_hold(&self.location, &mut digests)).flatten();
+            let Some((headers, name)) = headers.zip(Name::parse(&variant.object)) else { continue };
+            let Some(sealed) = storage.get(&name)? else { continue };
+            let Some(outputs) = name.open(&sealed).and_then(|object| self.outputs(&variant, &object)) else {
+                continue;
+            };
+            let hit = Hit { result: variant.result, outputs, headers, duration_ms: variant.duration_ms };
+            let manifest = if to_be_kept { Manifest(vec![variant]).seal(&self.key)? } else { vec![] };
+            return Ok(Some((hit, vec![(name, sealed), (self.key.clone(), manifest)])));
         }
-        Some([MAGIC, blake3::hash(&body).as_bytes(), &body].concat())
+        Ok(None)
     }
 
-    /// None for anything damaged.
-    pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let (checksum, mut body) = bytes.strip_prefix(MAGIC)?.split_first_chunk::<32>()?;
-        if blake3::hash(body) != *checksum {
-            return None;
+    fn outputs(&self, variant: &Variant, object: &[u8]) -> Option<Outputs> {
+        let mut outputs = manifest::outputs_of(object)?;
+        let renames: Vec<_> =
+            variant.in_log.iter().map(|(old, place)| (old.as_str(), self.location.spelling(place))).collect();
+        outputs.log = rename(&outputs.log, &renames);
+        let names = match variant.result {
+            SUCCESS => self.request.name_expressions.len(),
+            COMPILATION_FAILED => 0,
+            _ => return None,
+        };
+        (outputs.lowered_names.len() == names).then_some(outputs)
+    }
+
+    /// Of the attempt that NVRTC has just made.
+    pub fn files_for(
+        &self,
+        attempt: &Attempt,
+        opened: &OpenedFiles,
+        nvrtc: &impl LoadedNvrtc,
+        needs_loaded_builtins: bool,
+    ) -> Result<Files, Obstacle> {
+        if nvrtc.loaded_builtins().is_some_and(|used| !self.libraries.builtins.contains(&used)) {
+            return Err("NVRTC took its builtins library from an unforeseen place".into());
         }
-        let mut parts = std::iter::from_fn(|| {
-            let (length, rest) = body.split_first_chunk()?;
-            let (part, rest) = rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
-            body = rest;
-            Some(part.to_vec())
-        });
-        let (summary, image_names): (Summary, Vec<String>) = serde_json::from_slice(&parts.next()?).ok()?;
-        let (first_log, log) = (parts.next()?, parts.next()?);
-        let images =
-            image_names.into_iter().map(|name| Some((name, parts.next()?))).collect::<Option<_>>()?;
-        Some(Self { summary, first_log, outputs: Outputs { log, images, lowered_names: parts.collect() } })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    const SUMMARY: &str = r#"{"program": "k.cu", "duration_ms": 1, "first_result": 0, "findings": [], "ptx_as_cubin": false,
-        "inputs": {"found": [["a.h", {"digest": "00", "stamp": {"device": 1, "inode": 2, "size": 3, "changed": [4, 5]}}]],
-        "distinct_files": 1, "absent": ["b.h"], "absent_beside_source": [], "looks": [[{"Number": "N"}, "c.h", "00"]]}}"#;
-
-    fn entry(outputs: Outputs) -> Entry {
-        Entry { summary: serde_json::from_str(SUMMARY).unwrap(), outputs, first_log: b"first".into() }
-    }
-
-    #[test]
-    fn format_1_stays_readable() {
-        let parts = [&format!("[{SUMMARY}, [\"nvrtcGetPTX\"]]"), "first", "last", "ptx", "name\0"];
-        let body: Vec<u8> = parts
-            .iter()
-            .flat_map(|part| [&(part.len() as u64).to_le_bytes(), part.as_bytes()].concat())
-            .collect();
-        let read =
-            Entry::decode(&[b"cuguard cache 1\n", &blake3::hash(&body).as_bytes()[..], &body].concat())
-                .unwrap();
-        let images = [("nvrtcGetPTX".into(), b"ptx".into())].into();
-        assert_eq!(
-            read.outputs,
-            Outputs { log: b"last".into(), images, lowered_names: vec![b"name\0".into()] }
-        );
-        assert_eq!(read.first_log, b"first");
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded::config())]
-
-        #[test]
-        fn an_entry_comes_back_whole_or_not_at_all(log: Vec<u8>, image: Vec<u8>, name: Vec<u8>, at: prop::sample::Index, flip in 1u8..) {
-            let outputs = Outputs { log, images: [("nvrtcGetPTX".into(), image)].into(), lowered_names: vec![name] };
-            let mut bytes = entry(outputs.clone()).encode().unwrap();
-            prop_assert_eq!(Entry::decode(&bytes).unwrap().outputs, outputs);
-            let at = at.index(bytes.len());
-            prop_assert!(Entry::decode(&bytes[..at]).is_none());
-            bytes[at] ^= flip;
-            prop_assert!(Entry::decode(&bytes).is_none());
+        let location = &self.location;
+        if Location::of(self.request).as_ref() != Some(location) {
+            return Err("the working directory changed during the compile".into());
         }
+        let outputs = nvrtc.outputs(attempt.result).ok_or("NVRTC did not hand over its outputs")?;
+        let (inputs, headers, is_explained) = Inputs::read(self.request, location, opened)?;
+        if headers.iter().any(|header| macros::uses_time(&header.text)) {
+            return Err("a header uses the date or time".into());
+        }
+        let Reach { mut pins, in_log } = Reach::of(self.request, &headers, &outputs, location);
+        pins.extend(location.all_roots().filter(|_| !is_explained));
+        let object = manifest::object_of(&outputs);
+        let object = tiers::seal(Name::new(blake3::hash(&object), FileKind::Object), &object)?;
+        let variant = Variant {
+            conditions: Conditions { pinned: location.digest(&pins), pins, inputs, needs_loaded_builtins },
+            in_log,
+            result: attempt.result,
+            duration_ms: milliseconds(attempt.duration),
+            object: object.0.as_str().into(),
+        };
+        let manifest =
+            Manifest(vec![variant]).seal(&self.key).or(Err("a header's path is not UTF-8 text"))?;
+        Ok(vec![object, (self.key.clone(), manifest)])
     }
 }

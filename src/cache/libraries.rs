@@ -1,38 +1,50 @@
-//! The content of NVRTC and its builtins. Hashing 100 MB takes longer than a compile, so it is done
-//! once for each state of a file.
+//! The content of NVRTC, its builtins and nvJitLink. Hashing 100 MB takes longer than a compile, so it is done
+//! once for each state of a file, where the file system can tell one state from the next.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, UNIX_EPOCH},
+};
 
-use super::store::Store;
 use crate::{
-    cache::obstacle::Obstacle,
+    cache::folder::CacheFolder,
     files::{
         digest::{file_digest, known_digest, remember_digest},
         disk::Stamp,
-        opened::is_settled,
     },
     model::compiler::{CompilerInfo, LoadedNvrtc},
 };
 
-/// Also returns each file that NVRTC could take its builtins from.
-pub(super) fn digest(
-    store: &Store,
+/// File systems keep time in steps, so a file this new can change again and keep its stamp.
+const SETTLING_TIME: Duration = Duration::from_secs(2);
+/// squashfs, EROFS, ISO 9660, cramfs and FUSE. A rebuilt image gives another file the same stamp.
+const IMAGES: [u64; 5] = [0x7371_7368, 0xe0f5_e1e2, 0x9660, 0x28cd_3d45, 0x6573_5546];
+
+pub struct Libraries {
+    pub digest: blake3::Hash,
+    /// Each file that NVRTC could take its builtins from.
+    pub builtins: Vec<PathBuf>,
+}
+
+pub fn of_nvrtc(
+    folder: Option<&CacheFolder>,
     nvrtc: &impl LoadedNvrtc,
     compiler: &CompilerInfo,
-) -> Result<(blake3::Hash, Vec<PathBuf>), Obstacle> {
+) -> Result<Libraries, &'static str> {
     const REPLACED: &str = "NVRTC's file has changed since it was loaded";
     let (path, stamp) = compiler.path.as_ref().zip(nvrtc.loaded_stamp()).ok_or(REPLACED)?;
     let mut hasher = blake3::Hasher::new();
-    hasher.update(of_file(store, path, stamp).ok_or(REPLACED)?.as_bytes());
+    hasher.update(of_file(folder, path, stamp).ok_or(REPLACED)?.as_bytes());
+
     let builtins = nvrtc.loaded_builtins().map_or_else(|| builtins_in_reach(compiler), |loaded| vec![loaded]);
     let digests: Option<Vec<_>> =
-        builtins.iter().map(|path| of_file(store, path, Stamp::of(path)?)).collect();
+        builtins.iter().map(|path| of_file(folder, path, Stamp::of(path)?)).collect();
     let mut digests = digests.ok_or("the builtins library cannot be read")?;
     digests.dedup();
     let [digest] = digests[..] else {
-        return Err("it is not certain which builtins library NVRTC will load".into());
+        return Err("it is not certain which builtins library NVRTC will load");
     };
-    Ok((hasher.update(digest.as_bytes()).finalize(), builtins))
+    Ok(Libraries { digest: hasher.update(digest.as_bytes()).finalize(), builtins })
 }
 
 fn builtins_in_reach(compiler: &CompilerInfo) -> Vec<PathBuf> {
@@ -46,17 +58,23 @@ fn builtins_in_reach(compiler: &CompilerInfo) -> Vec<PathBuf> {
     files.into_iter().filter_map(|file| file.canonicalize().ok()).collect()
 }
 
-fn of_file(store: &Store, path: &Path, stamp: Stamp) -> Option<blake3::Hash> {
+/// An overlay hides the image below it, but not that its times are whole seconds.
+fn vouches_for_content(path: &Path, stamp: Stamp) -> bool {
+    let changed = Duration::new(stamp.changed.0.max(0) as u64, stamp.changed.1 as u32);
+    stamp.changed.1 != 0
+        && UNIX_EPOCH.elapsed().is_ok_and(|now| changed + SETTLING_TIME < now)
+        && rustix::fs::statfs(path).is_ok_and(|volume| !IMAGES.contains(&(volume.f_type as u64)))
+}
+
+pub fn of_file(folder: Option<&CacheFolder>, path: &Path, stamp: Stamp) -> Option<blake3::Hash> {
     known_digest(stamp).or_else(|| {
+        let Some(folder) = folder.filter(|_| vouches_for_content(path, stamp)) else {
+            return file_digest(path, stamp);
+        };
         let label = blake3::hash(format!("{path:?}{stamp:?}").as_bytes()).to_hex();
-        if let Some(digest) = store.library_digest(&label[..32]) {
-            return Some(remember_digest(stamp, digest));
+        match folder.library_digest(&label[..32]) {
+            Some(digest) => Some(remember_digest(stamp, digest)),
+            None => file_digest(path, stamp).inspect(|digest| folder.remember_library(&label[..32], *digest)),
         }
-        let settled = is_settled(&stamp);
-        file_digest(path, stamp).inspect(|digest| {
-            if settled {
-                store.remember_library(&label[..32], *digest);
-            }
-        })
     })
 }

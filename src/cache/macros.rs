@@ -6,55 +6,126 @@ use std::collections::{BTreeMap, BTreeSet};
 use memchr::memmem;
 
 use crate::{
-    cache::header_read::HeaderRead,
-    model::request::Request,
-    strings::matching::{contains, identifiers},
+    cache::inputs::HeaderRead,
+    cuda::tokens,
+    model::{overlay, request::Request},
+    strings::matching::{contains, identifiers, is_identifier_byte},
+    toolkit::packages::Package,
 };
 
 const BUILTIN: &str = "__builtin_FILE";
-const SPELLERS: [&str; 5] = ["__FILE__", "__FILE_NAME__", "__BASE_FILE__", BUILTIN, "source_location"];
+/// It names the program wherever it stands.
+const BASE_FILE: &str = "__BASE_FILE__";
+const SPELLERS: [&str; 5] = ["__FILE__", "__FILE_NAME__", BASE_FILE, BUILTIN, "source_location"];
+const TIMES: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
 
-/// The texts of each macro, of which there may be several under different conditions.
-type Macros<'a> = BTreeMap<&'a [u8], Vec<&'a [u8]>>;
+/// The names in a text, outside comments and strings. A raw string could hide code from the tokens, so beside one all count.
+fn words(text: &[u8]) -> Box<dyn Iterator<Item = &[u8]> + '_> {
+    if has_raw_string(text) {
+        Box::new(identifiers(text))
+    } else {
+        Box::new(tokens::of(text).map(str::as_bytes))
+    }
+}
 
-/// In a header's own lines `__FILE__` names that header, so of those only the macros count.
-pub fn can_spell_file_name(request: &Request, headers: &[HeaderRead]) -> bool {
-    let texts = || request.program.texts().chain(headers.iter().map(|header| &*header.text));
-    let mut macros = Macros::new();
-    for (name, body) in texts().flat_map(definitions) {
-        macros.entry(name).or_default().push(body);
+fn has_raw_string(text: &[u8]) -> bool {
+    memmem::find_iter(text, "R\"").any(|at| {
+        let start =
+            text[..at].iter().rposition(|&byte| !is_identifier_byte(byte)).map_or(0, |before| before + 1);
+        matches!(&text[start..at], b"" | b"u8" | b"u" | b"U" | b"L")
+    })
+}
+
+fn uses(text: &[u8], name: &str) -> bool {
+    contains(text, name) && words(text).any(|word| word == name.as_bytes())
+}
+
+pub fn uses_time(text: &[u8]) -> bool {
+    TIMES.iter().any(|name| uses(text, name))
+}
+
+/// The source, and what NVRTC compiles as if it stood there.
+pub fn main_texts(request: &Request) -> impl Iterator<Item = &[u8]> {
+    let options = request.options.0.iter().flat_map(|option| identifiers(option.as_bytes()));
+    options.chain(request.name_expressions.iter().map(Vec::as_slice)).chain([&*request.program.source])
+}
+
+/// The toolkit's headers put their names into messages only, which a search of the output finds.
+pub fn is_own(header: &HeaderRead) -> bool {
+    !Package::owns_file(&header.path) && !overlay::owns_file(&header.path)
+}
+
+pub struct Macros<'a> {
+    request: &'a Request,
+    headers: &'a [HeaderRead],
+    /// The texts of each macro, of which there may be several under different conditions.
+    bodies: BTreeMap<&'a [u8], Vec<&'a [u8]>>,
+}
+
+impl<'a> Macros<'a> {
+    pub fn of(request: &'a Request, headers: &'a [HeaderRead]) -> Self {
+        let mut bodies = BTreeMap::<_, Vec<_>>::new();
+        for (name, body) in
+            request.program.texts().chain(headers.iter().map(|header| &*header.text)).flat_map(definitions)
+        {
+            bodies.entry(name).or_default().push(body);
+        }
+        Self { request, headers, bodies }
     }
-    let mut pending: Vec<&[u8]> =
-        request.options.0.iter().map(String::as_bytes).chain([&*request.program.source]).collect();
-    let mut reached = BTreeSet::new();
-    while let Some(text) = pending.pop() {
-        pending.extend(
-            identifiers(text)
-                .filter(|word| reached.insert(*word))
-                .filter_map(|word| macros.get(word))
-                .flatten(),
-        );
+
+    fn lead_to_a_speller(&self, mut pending: Vec<&'a [u8]>) -> bool {
+        let mut reached = BTreeSet::new();
+        while let Some(text) = pending.pop() {
+            pending.extend(
+                words(text)
+                    .filter(|word| reached.insert(*word))
+                    .filter_map(|word| self.bodies.get(word))
+                    .flatten(),
+            );
+        }
+        SPELLERS.iter().any(|name| reached.contains(name.as_bytes()))
     }
-    if SPELLERS.iter().any(|name| reached.contains(name.as_bytes())) {
-        return true;
+
+    /// In a header's own lines `__FILE__` names that header, so of those only the macros count.
+    pub fn can_spell_the_program_s_name(&self) -> bool {
+        let mut texts = self.request.program.texts().chain(self.headers.iter().map(|header| &*header.text));
+        self.lead_to_a_speller(main_texts(self.request).collect())
+            || texts.any(|text| uses(text, BASE_FILE))
+            || self.asks_for_its_caller_s_name()
     }
-    // As a default argument the builtin names the caller's file. libcu++'s own use is `source_location`.
-    let others =
-        headers.iter().filter(|header| !header.path.ends_with("source_location")).map(|header| &*header.text);
-    let wrappers = macros
-        .iter()
-        .filter(|(_, bodies)| bodies.iter().any(|body| contains(body, BUILTIN)))
-        .map(|(name, _)| *name);
-    let names: Vec<_> = wrappers.chain([BUILTIN.as_bytes()]).collect();
-    request.program.texts().chain(others).any(|text| names.iter().any(|name| is_used_in_code(text, name)))
+
+    pub fn can_spell_an_own_header_s_name(&self) -> bool {
+        let own: Vec<_> =
+            self.headers.iter().filter(|header| is_own(header)).map(|header| &*header.text).collect();
+        let defined =
+            self.request.options.all("define-macro").flat_map(|option| identifiers(option.value.as_bytes()));
+        !own.is_empty()
+            && (self.lead_to_a_speller(own.into_iter().chain(defined).collect())
+                || self.asks_for_its_caller_s_name())
+    }
+
+    /// As a default argument the builtin names the caller's file. libcu++'s own use is `source_location`.
+    fn asks_for_its_caller_s_name(&self) -> bool {
+        let others = self
+            .headers
+            .iter()
+            .filter(|header| !header.path.ends_with("source_location"))
+            .map(|header| &*header.text);
+        let wrappers = self.bodies.iter().filter(|(_, bodies)| bodies.iter().any(|body| uses(body, BUILTIN)));
+        let names: Vec<_> =
+            wrappers.filter_map(|(name, _)| str::from_utf8(name).ok()).chain([BUILTIN]).collect();
+        self.request
+            .program
+            .texts()
+            .chain(others)
+            .any(|text| names.iter().any(|name| is_used_in_code(text, name)))
+    }
 }
 
 /// On some line that is no directive.
-fn is_used_in_code(text: &[u8], name: &[u8]) -> bool {
-    memmem::find_iter(text, name).any(|at| {
-        let line_start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1);
-        !text[line_start..].trim_ascii_start().starts_with(b"#")
-    })
+fn is_used_in_code(text: &[u8], name: &str) -> bool {
+    contains(text, name)
+        && (has_raw_string(text) || tokens::lines(text).any(|line| line[0] != "#" && line.contains(&name)))
 }
 
 /// Each macro's name, and its text with any continued lines.

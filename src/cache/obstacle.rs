@@ -1,25 +1,25 @@
-use std::path::Path;
+use std::{io, path::PathBuf};
 
-/// Why a compile is not cached. Only trouble with the folder is worth a warning.
+/// Why something is not cached. Only trouble with the folder is worth a warning.
 pub enum Obstacle {
-    Compile(String),
-    Folder(std::io::Error),
+    Work(String),
+    Folder(PathBuf, io::Error),
 }
 
 impl From<&str> for Obstacle {
     fn from(reason: &str) -> Self {
-        Self::Compile(reason.into())
+        Self::Work(reason.into())
     }
 }
 
 impl Obstacle {
-    pub fn reason_and_warning(self, folder: &Path) -> (String, Option<String>) {
+    pub fn reason(self, warnings: &mut Vec<String>) -> String {
         match self {
-            Self::Compile(reason) => (reason, None),
-            Self::Folder(error) => (
-                error.to_string(),
-                Some(format!("the cache in {} cannot be used: {error}", folder.display())),
-            ),
+            Self::Work(reason) => reason,
+            Self::Folder(folder, error) => {
+                warnings.push(format!("the cache in {} cannot be used: {error}", folder.display()));
+                error.to_string()
+            }
         }
     }
 }

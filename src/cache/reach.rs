@@ -1,105 +1,130 @@
-//! Whether the program's name or the working directory reached a compile's result.
+//! Which of the program's name, the working directory and the include folders reached a compile's result.
 
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
 
-use memchr::memmem;
-
-use super::macros;
 use crate::{
-    cache::header_read::HeaderRead,
-    cuda::options::{DEBUG, LINE_INFO, LTO},
-    model::{
-        outcome::Outputs,
-        request::{Program, Request},
+    cache::{
+        inputs::HeaderRead,
+        location::{Anchor, Location, Place, is_plain, rename},
+        macros,
+        macros::Macros,
     },
+    cuda::options::{DEBUG, LINE_INFO, LTO},
+    model::{outcome::Outputs, request::Request},
     strings::matching::{base_name, contains},
 };
 
-/// These put the name and the working directory into the output, in a form that cannot be searched.
-const LOCATED: [&str; 5] = [DEBUG, LINE_INFO, LTO, "gen-opt-lto", "optix-ir"];
+/// Their outputs hold paths in a form that cannot be searched.
+const OPAQUE: [&str; 3] = [LTO, "gen-opt-lto", "optix-ir"];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SourceLocation {
-    pub name: String,
-    pub cwd: String,
+pub fn has_debug_information(request: &Request) -> bool {
+    request.options.has(DEBUG) || request.options.has(LINE_INFO)
 }
 
-impl SourceLocation {
-    pub fn of(program: &Program) -> Option<Self> {
-        str::from_utf8(program.name.as_deref().unwrap_or_default()).ok()?;
-        Some(Self {
-            name: program.display_name().into_owned(),
-            cwd: std::env::current_dir().ok()?.into_os_string().into_string().ok()?,
-        })
-    }
-
-    pub fn base(&self) -> &str {
-        base_name(&self.name)
-    }
-
-    /// Empty, or ending in `/`.
-    pub fn folder(&self) -> &str {
-        &self.name[..self.name.len() - self.base().len()]
-    }
-
-    /// `path` from the source's folder, if it could have been looked for there. NVRTC 13.5 makes
-    /// each path absolute, and earlier ones do not.
-    pub fn beside_source<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        let folder =
-            if path.is_absolute() { Path::new(&self.cwd).join(self.folder()) } else { self.folder().into() };
-        path.strip_prefix(folder).ok()
-    }
-}
-
-/// The parts of a [`SourceLocation`] that an entry depends on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reach {
-    pub base: bool,
-    pub folder: bool,
-    pub cwd: bool,
+    pub pins: BTreeSet<Anchor>,
+    /// Paths that reached the log alone.
+    pub in_log: Vec<(String, Place)>,
+}
+
+fn anchors(header: &HeaderRead) -> impl Iterator<Item = Anchor> {
+    header.places.iter().filter_map(|place| place.0)
 }
 
 impl Reach {
-    pub fn all() -> impl Iterator<Item = Self> {
-        (0..8).map(|bits| Self { base: bits & 1 != 0, folder: bits & 2 != 0, cwd: bits & 4 != 0 })
+    pub fn of(request: &Request, headers: &[HeaderRead], outputs: &Outputs, location: &Location) -> Self {
+        let mut reach = Self { pins: BTreeSet::new(), in_log: vec![] };
+        if has_debug_information(request) {
+            reach.pins.extend(location.all_roots().chain([
+                Anchor::Name,
+                Anchor::Source,
+                Anchor::Cwd,
+                Anchor::ShellCwd,
+            ]));
+        } else if OPAQUE.iter().any(|option| request.options.has(option)) {
+            reach.pins.extend(headers.iter().flat_map(anchors).chain([
+                Anchor::Name,
+                Anchor::Source,
+                Anchor::Cwd,
+            ]));
+        } else {
+            reach.through_code(request, headers, outputs, location);
+        }
+        reach.through_log(request, headers, &outputs.log, location);
+        reach
     }
 
-    pub fn of(
+    fn through_code(
+        &mut self,
         request: &Request,
         headers: &[HeaderRead],
         outputs: &Outputs,
-        first_log: &[u8],
-        location: &SourceLocation,
-    ) -> Self {
-        let in_code = |needle: &str| {
+        location: &Location,
+    ) {
+        let has = |needle: &str| {
             outputs.images.values().chain(&outputs.lowered_names).any(|bytes| contains(bytes, needle))
         };
-        let in_logs = |needle: &str| contains(&outputs.log, needle) || contains(first_log, needle);
+        let mut searched = BTreeMap::new();
         // PTX spells a string as a list of numbers.
-        let as_numbers = location.base().bytes().map(|byte| byte.to_string()).collect::<Vec<_>>().join(", ");
-        let located = LOCATED.iter().any(|option| request.options.has(option));
-        let whole = located
-            || in_code(location.base())
-            || in_code(&as_numbers)
-            || macros::can_spell_file_name(request, headers);
-        // A hit can swap an absolute name in the log for its own.
-        let replaceable = location.name.starts_with('/') && !request.program.mentions(&location.name);
-        Self {
-            base: whole || in_logs(location.base()) || in_code("_INTERNAL_") || in_code("_GLOBAL__N_"),
-            folder: whole
-                || (in_logs(location.base()) && !replaceable)
-                || headers.iter().any(|header| location.beside_source(&header.path).is_some()),
-            cwd: located || headers.iter().any(|header| header.path.starts_with(&location.cwd)),
+        let mut in_code = |needle: &str| {
+            *searched.entry(needle.to_owned()).or_insert_with(|| {
+                has(needle)
+                    || has(&needle.bytes().map(|byte| byte.to_string()).collect::<Vec<_>>().join(", "))
+            })
+        };
+        let macros = Macros::of(request, headers);
+        if in_code(location.value(Anchor::Name)) || macros.can_spell_the_program_s_name() {
+            self.pins.extend([Anchor::Name, Anchor::Source]);
+        }
+        if has("_INTERNAL_") || has("_GLOBAL__N_") {
+            self.pins.insert(Anchor::Name);
+        }
+        let own_can_spell = macros.can_spell_an_own_header_s_name();
+        for header in headers {
+            // One search for a root answers for all of its headers.
+            let root = anchors(header).find(|anchor| matches!(anchor, Anchor::Root(_)));
+            if in_code(root.map_or(&header.path, |root| location.value(root)))
+                || (own_can_spell && macros::is_own(header))
+            {
+                self.pins.extend(anchors(header));
+            }
+        }
+        if location.cwd.len() > 1
+            && in_code(&format!("{}/", location.cwd))
+            && self.pins.contains(&Anchor::Source)
+        {
+            self.pins.insert(Anchor::Cwd);
         }
     }
-}
 
-pub fn rename_in_log(log: &[u8], old: &str, new: &str) -> Vec<u8> {
-    let (mut renamed, mut copied) = (vec![], 0);
-    for start in memmem::find_iter(log, old).filter(|_| old.starts_with('/')) {
-        renamed.extend([&log[copied..start], new.as_bytes()].concat());
-        copied = start + old.len();
+    fn through_log(&mut self, request: &Request, headers: &[HeaderRead], log: &[u8], location: &Location) {
+        // The log quotes lines of the source, and a path in one of those must stay.
+        let mut searched = BTreeMap::new();
+        let mut is_quotable = |path: &str| {
+            *searched.entry(path.to_owned()).or_insert_with(|| {
+                request.program.mentions(path) || headers.iter().any(|header| contains(&header.text, path))
+            })
+        };
+        if contains(log, location.value(Anchor::Name)) {
+            self.pins.insert(Anchor::Name);
+            if location.name.starts_with('/') && is_plain(&location.name) && !is_quotable(&location.name) {
+                self.in_log.push((location.name.clone(), Place(Some(Anchor::Name), String::new())));
+            } else {
+                self.pins.insert(Anchor::Source);
+            }
+        }
+        for header in headers.iter().filter(|header| contains(log, base_name(&header.path))) {
+            match &header.places[..] {
+                [place @ Place(Some(root @ Anchor::Root(_)), _)] if !is_quotable(location.value(*root)) => {
+                    self.in_log.push((header.path.clone(), place.clone()))
+                }
+                _ => self.pins.extend(anchors(header)),
+            }
+        }
+        let known: Vec<_> = self.in_log.iter().map(|(path, _)| (path.as_str(), String::new())).collect();
+        let rest = rename(log, &known);
+        let is_left =
+            |anchor: &Anchor| location.value(*anchor).len() > 1 && contains(&rest, location.value(*anchor));
+        self.pins.extend(location.all_roots().chain([Anchor::Source, Anchor::Cwd]).filter(is_left));
     }
-    renamed.extend(&log[copied..]);
-    renamed
 }

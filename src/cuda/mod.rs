@@ -8,4 +8,5 @@ pub mod image;
 pub mod options;
 pub mod ptx;
 pub mod target;
+pub mod tokens;
 pub mod version;

@@ -69,11 +69,18 @@ pub struct Opt<'a> {
 const PLAIN_FOR_PTXAS: &str = "-O* --opt-level* -v --verbose -w -warn* --warn* -Werror -suppress* --suppress* -dlcm* -dscm* --def-*-cache* \
     -maxrregcount* --maxrregcount* --register-usage-level* -fmad* --fmad* --allow-expensive-optimizations* --disable-warnings 0 1 2 3";
 
+const PLAIN_FOR_FRONT_END: &str = "--diag_* --display_error_number --no_display_error_number";
+
 impl Opt<'_> {
     /// Other than the headers that it includes.
     pub fn may_use_files(&self) -> bool {
         let plain = |flag: &str| flag.is_empty() || fits(PLAIN_FOR_PTXAS, flag);
         self.origin == Origin::NvrtcWithFiles
+            || (self.name == "Xcudafe"
+                && !self.value.split([',', ' ']).all(|flag| {
+                    flag.is_empty() || fits(PLAIN_FOR_FRONT_END, flag) || flag.parse::<u32>().is_ok()
+                }))
+            || fits("options-file dependency-output output-file", self.name)
             || (self.name == "ptxas-options" && !self.value.split([',', ' ']).all(plain))
     }
 }

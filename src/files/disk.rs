@@ -1,9 +1,6 @@
-//! The only way that rules look at files. It can remember what it was asked, so that a stored
-//! decision can be checked against the disk of a later day.
+//! The only way that rules and the cache look at files. It sees the folders in memory too.
 
 use std::{
-    cell::RefCell,
-    collections::BTreeMap,
     fmt::Debug,
     fs::{self, File, Metadata},
     io::Read,
@@ -12,17 +9,19 @@ use std::{
     sync::Mutex,
 };
 
-use serde::{Deserialize, Serialize};
-
-use crate::{cuda::defines::defined_number, strings::matching::fits};
+use crate::{
+    cuda::defines::defined_number,
+    files::{in_memory, in_memory::Node},
+    strings::matching::fits,
+};
 
 /// NVIDIA's headers state their version and their owner within this many bytes.
 const HEAD_BYTES: u64 = 32 << 10;
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_REMEMBERED_NUMBERS: usize = 256;
 
-/// Changes whenever a file does. No call can set the change time back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Changes when a file does, on most file systems. No call can set the change time back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     pub device: u64,
     pub inode: u64,
@@ -42,73 +41,52 @@ impl Stamp {
 
     /// None for anything but a regular file, so that nothing ever waits on a pipe.
     pub fn of(path: &Path) -> Option<Self> {
-        fs::metadata(path).ok().filter(Metadata::is_file).map(|metadata| Self::new(&metadata))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Question {
-    IsFile,
-    Number(String),
-    Head,
-    Text,
-    List,
-    RealPath,
-    OpenToAll,
-}
-
-/// A question about a path, and a digest of the answer that it got.
-pub type Look = (Question, PathBuf, String);
-
-#[derive(Default)]
-pub struct Disk {
-    looks: Option<RefCell<BTreeMap<(Question, PathBuf), String>>>,
-}
-
-impl Disk {
-    pub fn remembering() -> Self {
-        Self { looks: Some(RefCell::default()) }
-    }
-
-    /// What was asked since the last call.
-    pub fn take_looks(&self) -> Vec<Look> {
-        let looks = self.looks.as_ref().map(RefCell::take).unwrap_or_default();
-        looks.into_iter().map(|((question, path), answer)| (question, path, answer)).collect()
-    }
-
-    pub fn still_answers(looks: &[Look]) -> bool {
-        let disk = Self::remembering();
-        for (question, path, _) in looks {
-            match question {
-                Question::IsFile => _ = disk.is_file(path),
-                Question::Number(name) => _ = disk.number(path, name),
-                Question::Head => _ = disk.head(path),
-                Question::Text => _ = disk.text(path),
-                Question::List => _ = disk.list(path),
-                Question::RealPath => _ = disk.real_path(path),
-                Question::OpenToAll => _ = disk.is_open_to_all(path),
+        match in_memory::look_up(path) {
+            None => fs::metadata(path).ok().filter(Metadata::is_file).map(|metadata| Self::new(&metadata)),
+            Some(Node::Link(target)) => Self::of(&target),
+            Some(Node::Folder(_)) => None,
+            Some(Node::File(text)) => {
+                let (device, inode) = in_memory::identity_of(text);
+                Some(Self { device, inode, size: text.len() as u64, changed: (0, 0) })
             }
         }
-        disk.take_looks() == looks
     }
+}
 
-    fn note<T: Debug>(&self, question: impl FnOnce() -> Question, path: &Path, answer: T) -> T {
-        if let Some(looks) = &self.looks {
-            let digest = blake3::hash(format!("{answer:?}").as_bytes()).to_hex()[..16].to_owned();
-            looks.borrow_mut().entry((question(), path.into())).or_insert(digest);
-        }
-        answer
-    }
+pub struct Disk;
 
+impl Disk {
     pub fn is_file(&self, path: &Path) -> bool {
-        self.note(|| Question::IsFile, path, path.is_file())
+        Stamp::of(path).is_some()
+    }
+
+    pub fn is_folder(&self, path: &Path) -> bool {
+        match in_memory::look_up(path) {
+            None => path.is_dir(),
+            Some(Node::Link(target)) => target.is_dir(),
+            Some(node) => matches!(node, Node::Folder(_)),
+        }
+    }
+
+    /// The device and inode. A folder in memory has none.
+    pub fn folder_identity(&self, path: &Path) -> Option<(u64, u64)> {
+        fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()))
+    }
+
+    /// The modification time in seconds, and the size.
+    pub fn dated(&self, path: &Path) -> Option<(i64, u64)> {
+        match in_memory::look_up(path) {
+            Some(Node::Link(target)) => self.dated(&target),
+            Some(Node::File(text)) => Some((0, text.len() as u64)),
+            _ => fs::metadata(path).ok().map(|metadata| (metadata.mtime(), metadata.len())),
+        }
     }
 
     /// The value of `#define NAME` near the top of a header. Each compile asks, so answers are kept.
     pub fn number(&self, path: &Path, name: &str) -> Option<u32> {
         type Known = Vec<(Stamp, String, Option<u32>)>;
         static KNOWN: Mutex<Known> = Mutex::new(vec![]);
-        let answer = Stamp::of(path).and_then(|stamp| {
+        Stamp::of(path).and_then(|stamp| {
             // Never wait: after a fork the holder may be gone, and reading the file is only slower.
             let mut known = KNOWN.try_lock().ok();
             let mut earlier = known.iter().flat_map(|known| known.iter());
@@ -123,16 +101,15 @@ impl Disk {
                 known.push((stamp, name.into(), number));
             }
             number
-        });
-        self.note(|| Question::Number(name.into()), path, answer)
+        })
     }
 
     pub fn head(&self, path: &Path) -> Option<String> {
-        self.note(|| Question::Head, path, read(path, HEAD_BYTES))
+        read(path, HEAD_BYTES)
     }
 
     pub fn text(&self, path: &Path) -> Option<String> {
-        self.note(|| Question::Text, path, read(path, MAX_FILE_BYTES))
+        read(path, MAX_FILE_BYTES)
     }
 
     /// The sorted names in a folder that fit these patterns.
@@ -141,28 +118,52 @@ impl Disk {
     }
 
     pub fn list(&self, path: &Path) -> Vec<String> {
+        match in_memory::look_up(path) {
+            Some(Node::Folder(names)) => return names,
+            Some(Node::Link(target)) => return self.list(&target),
+            _ => {}
+        }
         let entries = fs::read_dir(path).into_iter().flatten().flatten();
         let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
         names.sort();
-        self.note(|| Question::List, path, names)
+        names
     }
 
     pub fn real_path(&self, path: &Path) -> Option<PathBuf> {
-        self.note(|| Question::RealPath, path, path.canonicalize().ok())
+        match in_memory::look_up(path) {
+            None => path.canonicalize().ok(),
+            Some(Node::Link(target)) => target.canonicalize().ok(),
+            Some(_) => Some(path.into()),
+        }
     }
 
     /// Whether any user may add files there, as in `/tmp`.
     pub fn is_open_to_all(&self, path: &Path) -> bool {
-        self.note(
-            || Question::OpenToAll,
-            path,
-            fs::metadata(path).is_ok_and(|metadata| metadata.mode() & 0o1002 == 0o1002),
-        )
+        fs::metadata(path).is_ok_and(|metadata| metadata.mode() & 0o1002 == 0o1002)
+    }
+
+    /// Enough of a file to tell its kind.
+    pub fn start(&self, path: &Path) -> Option<Vec<u8>> {
+        Some(read_start(path, HEAD_BYTES)?.0)
+    }
+
+    /// A whole regular file, and its device and inode.
+    pub fn content(&self, path: &Path) -> Option<(Vec<u8>, (u64, u64))> {
+        read_start(path, MAX_FILE_BYTES).filter(|(bytes, _)| (bytes.len() as u64) < MAX_FILE_BYTES)
     }
 }
 
 fn read(path: &Path, limit: u64) -> Option<String> {
-    let mut bytes = Vec::with_capacity(Stamp::of(path)?.size.min(limit) as usize);
-    File::open(path).ok()?.take(limit).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    Some(String::from_utf8_lossy(&read_start(path, limit)?.0).into_owned())
+}
+
+fn read_start(path: &Path, limit: u64) -> Option<(Vec<u8>, (u64, u64))> {
+    let stamp = Stamp::of(path)?;
+    let mut bytes = Vec::with_capacity(stamp.size.min(limit) as usize);
+    match in_memory::look_up(path) {
+        Some(Node::Link(target)) => return read_start(&target, limit),
+        Some(Node::File(text)) => text.as_bytes().take(limit).read_to_end(&mut bytes).ok()?,
+        _ => File::open(path).ok()?.take(limit).read_to_end(&mut bytes).ok()?,
+    };
+    Some((bytes, (stamp.device, stamp.inode)))
 }

@@ -2,6 +2,8 @@
 
 pub mod digest;
 pub mod disk;
+pub mod in_memory;
 pub mod mappings;
 pub mod opened;
+pub mod parts;
 pub mod trusted;

@@ -1,6 +1,6 @@
 //! From a call and its outcome to its record.
 
-use std::{borrow::Cow, path::Path, time::Duration};
+use std::{borrow::Cow, path::Path};
 
 use crate::{
     cuda::version::Version,
@@ -8,7 +8,7 @@ use crate::{
     model::{
         compiler::{CompilerInfo, Host},
         finding::Finding,
-        outcome::{CacheUse, Outcome, Status, milliseconds},
+        outcome::{Outcome, Status, milliseconds},
         request::Request,
     },
     settings::Mode,
@@ -16,34 +16,25 @@ use crate::{
 
 /// What is known about a call, apart from its outcome.
 pub struct Call<'a> {
-    pub duration: Duration,
     pub mode: Mode,
 
     pub compiler: &'a CompilerInfo,
     pub host: &'a Host,
     /// The request, or why it was forwarded unread.
     pub request: Result<&'a Request, &'a str>,
-    pub cache: Option<&'a CacheUse>,
-    pub capture: Option<&'a str>,
 }
 
 impl<'a> Record<'a> {
-    fn of_outcome(event: Event, outcome: &'a Outcome, driver: Option<Version>) -> Self {
+    pub fn of_load(function: &'a str, driver: Option<Version>, outcome: &'a Outcome) -> Self {
         Self {
-            event,
+            function: Some(function.into()),
+            first_result: Some(outcome.attempts.first.result),
+            event: Event::Load,
             outcome: Some(outcome.status),
             result: Some(outcome.result),
             driver: Some(driver),
             findings: Some(Cow::Borrowed(&outcome.findings)),
             ..Self::default()
-        }
-    }
-
-    pub fn of_load(function: &'a str, driver: Option<Version>, outcome: &'a Outcome) -> Self {
-        Self {
-            function: Some(function.into()),
-            first_result: Some(outcome.attempts.first.result),
-            ..Self::of_outcome(Event::Load, outcome, driver)
         }
     }
 
@@ -66,10 +57,34 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub fn of_compile(call: &Call<'a>, outcome: &'a Outcome) -> Self {
-        let versioned =
-            |version, path: Option<&'a Path>| Versioned { version, path: path.map(Path::to_string_lossy) };
-        let (request, attempts) = (call.request.ok(), &outcome.attempts);
+    pub fn of_warning(text: &'a str) -> Self {
+        Self { event: Event::Warning, reason: Some(text.into()), ..Self::default() }
+    }
+
+    /// All that is known before the compile.
+    pub fn of_start(call: &Call<'a>) -> Self {
+        let request = call.request.ok();
+        let names = request.map(|request| &request.name_expressions).filter(|names| !names.is_empty());
+        Self {
+            event: Event::Unfinished,
+            mode: Some(call.mode),
+            caller: Some(call.host.caller.as_deref().map(Cow::from)),
+            nvrtc: Some(versioned(call.compiler.version, call.compiler.path.as_deref())),
+            cudart: Some(call.host.cudart),
+            driver: Some(call.host.driver),
+            program: Some(request.map(|request| request.program.display_name())),
+            source_hash: Some(request.map(|request| request.program.hash().to_hex()[..32].to_owned().into())),
+            options: Some(request.map(|request| Cow::Borrowed(&request.options))),
+            name_expressions: names
+                .map(|names| names.iter().map(|name| String::from_utf8_lossy(name)).collect()),
+            forwarded: call.request.err().map(Cow::from),
+            ..Self::default()
+        }
+    }
+
+    /// A record of a start, with how the compile ended.
+    pub fn finished(self, outcome: &'a Outcome) -> Self {
+        let attempts = &outcome.attempts;
         let retries = attempts.retries.iter().map(|retry| RetryRecord {
             changes: Cow::Borrowed(&retry.changes),
             options: Cow::Borrowed(&retry.options),
@@ -78,28 +93,25 @@ impl<'a> Record<'a> {
             log: String::from_utf8_lossy(&retry.attempt.log),
         });
         Self {
-            duration_ms: Some(milliseconds(call.duration)),
+            event: Event::Compile,
+            outcome: Some(outcome.status),
+            result: Some(outcome.result),
             first_attempt_ms: Some(milliseconds(attempts.first.duration)),
-            mode: Some(call.mode),
-            caller: Some(call.host.caller.as_deref().map(Cow::from)),
-            nvrtc: Some(versioned(call.compiler.version, call.compiler.path.as_deref())),
             headers: Some(
                 outcome
                     .headers
                     .as_ref()
                     .map(|headers| versioned(Some(headers.version), headers.path.as_deref())),
             ),
-            cudart: Some(call.host.cudart),
-            program: Some(request.map(|request| request.program.display_name())),
-            source_hash: Some(request.map(|request| request.program.hash().to_hex()[..32].to_owned().into())),
-            options: Some(request.map(|request| Cow::Borrowed(&request.options))),
-            forwarded: call.request.err().map(Cow::from),
             deliberate: attempts.deliberate,
-            cache: call.cache.cloned(),
-            capture: call.capture.map(Cow::from),
+            findings: Some(Cow::Borrowed(&outcome.findings)),
             log: Some(String::from_utf8_lossy(&attempts.first.log)),
             retries: Some(retries.collect()),
-            ..Self::of_outcome(Event::Compile, outcome, call.host.driver)
+            ..self
         }
     }
+}
+
+fn versioned(version: Option<Version>, path: Option<&Path>) -> Versioned<'_> {
+    Versioned { version, path: path.map(Path::to_string_lossy) }
 }

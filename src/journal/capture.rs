@@ -1,19 +1,17 @@
 //! A compile saved with all that it read, so that it can be replayed elsewhere.
 
 use std::{
-    fs, io,
+    collections::BTreeSet,
+    env, io,
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     cuda::version::Version,
-    files::{opened::OpenedFiles, trusted},
+    files::disk::{Disk, Stamp},
     model::{
         outcome::{Outcome, Status},
         request::{Header, Request},
@@ -23,8 +21,9 @@ use crate::{
     toolkit::version::MARKERS,
 };
 
-pub const FORMAT: u32 = 1;
-const FOLDER: &str = "captures";
+/// Format 1 is one whole file. Format 2 names its headers by their content; see `capture_store`.
+pub const FORMAT: u32 = 2;
+pub const WHOLE: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Capture {
@@ -42,17 +41,54 @@ pub struct Capture {
     pub request: Request,
     /// Headers from the disk, by the paths that NVRTC used.
     pub files: Vec<Header>,
+    /// It was saved before the compile, which never ended. So it has no result, and no files.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stored: Option<StoredHeaders>,
+}
+
+/// What format 2 has in the place of `headers` and `files`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredHeaders {
+    pub headers: Vec<StoredHeader>,
+    pub files: Vec<StoredHeader>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredHeader {
+    #[serde(with = "bytes_as_json")]
+    pub name: Vec<u8>,
+    pub content: String,
+}
+
+fn path_text(path: &Path) -> Vec<u8> {
+    path.as_os_str().as_encoded_bytes().to_vec()
 }
 
 impl Capture {
+    pub fn unfinished(request: &Request, surroundings: &Surroundings) -> Self {
+        Self {
+            format: WHOLE,
+            nvrtc: surroundings.compiler.version,
+            caller: surroundings.host.caller.clone(),
+            result: -1,
+            log: vec![],
+            outcome: Status::Failed,
+            working_directory: path_text(&env::current_dir().unwrap_or("/".into())),
+            request: request.clone(),
+            files: vec![],
+            unfinished: true,
+            stored: None,
+        }
+    }
+
     pub fn new(
         request: &Request,
         surroundings: &Surroundings,
         outcome: &Outcome,
-        opened: &OpenedFiles,
-        size_cap: u64,
+        opened: &BTreeSet<PathBuf>,
     ) -> io::Result<Self> {
-        let path_text = |path: &Path| path.as_os_str().as_encoded_bytes().to_vec();
         // A precompiled header is NVRTC's own product, and a replay does without it.
         let precompiled: Vec<_> = ["use-pch", "create-pch"]
             .iter()
@@ -60,52 +96,35 @@ impl Capture {
             .map(|option| Path::new(option.value))
             .collect();
         let headers = || {
-            opened.found().filter(|(path, _)| {
+            opened.iter().filter(|path| {
                 path.extension().is_none_or(|ending| ending != "pch")
                     && !precompiled.iter().any(|named| path.ends_with(named))
             })
         };
         let in_memory: usize = request.program.texts().map(<[u8]>::len).sum();
-        if in_memory as u64 + headers().map(|(_, file)| file.stamp.size).sum::<u64>() > size_cap {
+        if in_memory as u64 + headers().filter_map(|path| Some(Stamp::of(path)?.size)).sum::<u64>()
+            > surroundings.settings.journal_size
+        {
             return Err(io::Error::other("it is larger than CUGUARD_JOURNAL_SIZE"));
         }
         // With the tree's version marker, a guarded replay sees the same mismatch.
         let tree = outcome.headers.as_ref().and_then(|headers| headers.path.as_ref());
         let marker =
             tree.and_then(|tree| MARKERS.iter().map(|(file, _)| tree.join(file)).find(|file| file.is_file()));
-        let mut paths: Vec<PathBuf> = headers().map(|(path, _)| path.to_owned()).chain(marker).collect();
+        let mut paths: Vec<PathBuf> = headers().cloned().chain(marker).collect();
         paths.sort();
         paths.dedup();
 
         Ok(Self {
-            format: FORMAT,
-            nvrtc: surroundings.compiler.version,
-            caller: surroundings.host.caller.clone(),
             result: outcome.attempts.first.result,
             log: outcome.attempts.first.log.clone(),
             outcome: outcome.status,
-            working_directory: path_text(&std::env::current_dir().unwrap_or("/".into())),
-            request: request.clone(),
             files: paths
                 .iter()
-                .filter_map(|path| Some(Header { name: path_text(path), text: fs::read(path).ok()? }))
+                .filter_map(|path| Some(Header { name: path_text(path), text: Disk.content(path)?.0 }))
                 .collect(),
+            unfinished: false,
+            ..Self::unfinished(request, surroundings)
         })
-    }
-
-    /// Returns its path from the journal's folder. The same compile is saved once.
-    pub fn save(&self, journal: &Path, size_cap: u64) -> io::Result<String> {
-        static BYTES_SAVED: AtomicU64 = AtomicU64::new(0);
-        let bytes = serde_json::to_vec(self)?;
-        let name = format!("{FOLDER}/{}.json", &blake3::hash(&bytes).to_hex()[..16]);
-        if !journal.join(&name).exists() {
-            let with_this = |saved: u64| Some(saved + bytes.len() as u64).filter(|total| *total <= size_cap);
-            if BYTES_SAVED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, with_this).is_err() {
-                return Err(io::Error::other("this process's captures would pass CUGUARD_JOURNAL_SIZE"));
-            }
-            trusted::make_folder(&journal.join(FOLDER))?;
-            trusted::write_atomically(&journal.join(&name), 0o600, &bytes)?;
-        }
-        Ok(name)
     }
 }

@@ -2,6 +2,9 @@
 
 pub mod call;
 pub mod capture;
+pub mod capture_store;
 pub mod console;
+pub mod folder;
+pub mod process;
 pub mod record;
 pub mod writer;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     cuda::{options::Options, version::Version},
     model::{
-        finding::Finding,
+        finding::{Finding, Kind},
         outcome::{CacheUse, Status},
     },
     settings::Mode,
@@ -30,6 +30,12 @@ pub enum Event {
     Unguarded,
     /// The loader could not find NVRTC.
     Dlopen,
+    /// A link in nvJitLink.
+    Link,
+    /// A compile that has begun. It stands in a marker, and never in a journal.
+    Unfinished,
+    /// About the guard itself. It stands only on stderr.
+    Warning,
     #[default]
     #[serde(other)]
     Unknown,
@@ -53,6 +59,15 @@ pub struct RetryRecord<'a> {
     pub log: Text<'a>,
 }
 
+/// With the pid, it tells one process from every other that a machine has ever run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lifetime {
+    pub boot: String,
+    pub pid_namespace: u64,
+    /// In clock ticks since the boot.
+    pub started: u64,
+}
+
 /// One flat structure, since serde reads a tagged one several times more slowly.
 #[serde_with::skip_serializing_none]
 #[derive(Default, Serialize, Deserialize)]
@@ -67,6 +82,12 @@ pub struct Record<'a> {
     pub process: Text<'a>,
     pub rank: Nullable<u32>,
     pub thread: i32,
+    /// The file name of the process's program.
+    pub executable: Option<Text<'a>>,
+    pub user: Option<Text<'a>>,
+    pub uid: Option<u32>,
+    pub job: Option<Text<'a>>,
+    pub scheduler: Option<Text<'a>>,
     pub event: Event,
 
     pub function: Option<Text<'a>>,
@@ -75,19 +96,25 @@ pub struct Record<'a> {
     pub first_result: Option<i32>,
     pub duration_ms: Option<f64>,
     pub first_attempt_ms: Option<f64>,
+    pub waited_ms: Option<f64>,
     pub mode: Option<Mode>,
     pub caller: Nullable<Text<'a>>,
     pub nvrtc: Option<Versioned<'a>>,
+    pub nvjitlink: Option<Versioned<'a>>,
     pub headers: Nullable<Versioned<'a>>,
     pub cudart: Nullable<Version>,
     pub driver: Nullable<Version>,
     pub program: Nullable<Text<'a>>,
     pub source_hash: Nullable<Text<'a>>,
     pub options: Nullable<Cow<'a, Options>>,
+    pub name_expressions: Option<Vec<Text<'a>>>,
+    pub inputs: Option<Cow<'a, [String]>>,
     pub forwarded: Option<Text<'a>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub deliberate: bool,
     pub cache: Option<CacheUse>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub worker: bool,
     pub capture: Option<Text<'a>>,
     pub findings: Option<Cow<'a, [Finding]>>,
     pub log: Option<Text<'a>>,
@@ -95,9 +122,26 @@ pub struct Record<'a> {
 
     pub library: Option<Text<'a>>,
     pub reason: Option<Text<'a>>,
+    pub lifetime: Option<Lifetime>,
 }
 
 /// The value of a nullable field.
 pub fn given<T>(field: &Nullable<T>) -> Option<&T> {
     field.as_ref()?.as_ref()
+}
+
+impl Record<'_> {
+    /// The level of `CUGUARD_LOG` from which it is shown as JSON.
+    pub fn level(&self) -> log::Level {
+        let is_notable = self
+            .findings
+            .iter()
+            .flat_map(|findings| findings.iter())
+            .any(|finding| finding.kind != Kind::Note);
+        match self.outcome {
+            Some(Status::Failed) if !self.deliberate => log::Level::Error,
+            Some(_) if !is_notable => log::Level::Info,
+            _ => log::Level::Warn,
+        }
+    }
 }

@@ -1,113 +1,91 @@
-//! One process's file of records.
+//! One process's file of records, and the markers of its compiles that have not ended.
 
-use std::{
-    ffi::OsString,
-    fs::{self, File, OpenOptions},
-    hash::{BuildHasher, RandomState},
-    io::{self, Write},
-    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
-    path::{Path, PathBuf},
-    time::SystemTime,
-};
+use std::{fs, io, io::Write, path::PathBuf};
+
+use rustix::fs::MetadataExt;
 
 use crate::{
     files::trusted,
-    journal::record::{self, Record},
+    journal::{folder::JournalFolder, process::random_word},
 };
 
-/// Those of torchrun, Open MPI, PMIx, MPICH, MVAPICH and Slurm. The innermost launcher comes first.
-const RANK_VARIABLES: [&str; 6] =
-    ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"];
-
-#[derive(Clone, Debug)]
-pub struct Process {
-    host: String,
-    pid: u32,
-    process: String,
-    rank: Option<u32>,
-}
-
-impl Process {
-    pub fn this_one(variable: impl Fn(&str) -> Option<OsString>) -> Self {
-        let pid = std::process::id();
-        Self {
-            host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
-            pid,
-            // A forked child has its parent's random state, but neither its pid nor its moment.
-            process: format!("{:016x}", RandomState::new().hash_one((pid, SystemTime::now()))),
-            rank: RANK_VARIABLES.iter().find_map(|name| variable(name)?.to_str()?.trim().parse().ok()),
-        }
-    }
-}
+/// A marker's first line is the record of a start, or empty. It is used again, since making a file costs more than the whole guard.
+pub const MARKER_ENDING: &str = "running";
 
 /// It keeps no descriptor, since the host may close any and reuse its number.
 pub struct Journal {
-    process: Process,
-    path: PathBuf,
+    folder: JournalFolder,
+    stem: String,
     size_cap: u64,
+    /// One for each compile that has run at the same time, and whether it is in use.
+    markers: Vec<(PathBuf, bool)>,
 }
 
 impl Journal {
-    pub fn new(folder: &Path, size_cap: u64, process: Process) -> Self {
-        let host: String = process.host.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '-').collect();
-        let path = folder.join(format!("{host}-{}-{}.jsonl", process.pid, process.process));
-        Self { process, path, size_cap }
+    pub fn new(folder: JournalFolder, size_cap: u64, stem: String) -> Self {
+        Self { folder, stem, size_cap, markers: vec![] }
     }
 
-    pub fn is_this_process_s(&self) -> bool {
-        self.process.pid == std::process::id()
+    pub fn append(&mut self, line: &[u8]) -> io::Result<()> {
+        self.append_here(line).or_else(|error| {
+            let is_taken = |ending| {
+                fs::symlink_metadata(self.path(ending))
+                    .is_ok_and(|file| file.uid() != trusted::user_id() || file.nlink() > 1 || !file.is_file())
+            };
+            if !self.folder.is_shared || !["jsonl", "old.jsonl"].into_iter().any(is_taken) {
+                return Err(error);
+            }
+            // Another user has seen the name, and put something there.
+            self.stem = format!("{}-{}", self.stem.rsplit_once('-').unwrap_or_default().0, random_word());
+            self.append_here(line)
+        })
     }
 
-    pub fn append(&mut self, time: SystemTime, record: Record) -> io::Result<()> {
-        let time = humantime::format_rfc3339_micros(time.max(SystemTime::UNIX_EPOCH)).to_string();
-        let thread = rustix::thread::gettid().as_raw_nonzero().get();
-        let mut line = Vec::with_capacity(2048);
-        let Process { host, pid, process, rank } = &self.process;
-        let (host, process) = (Some(host.into()), process.into());
-        serde_json::to_writer(
-            &mut line,
-            &Record {
-                format: record::FORMAT,
-                time: time.into(),
-                host,
-                pid: *pid,
-                process,
-                rank: Some(*rank),
-                thread,
-                ..record
-            },
-        )?;
-        line.push(b'\n');
-        let (mut file, mut length) = self.open()?;
+    fn path(&self, ending: &str) -> PathBuf {
+        self.folder.path.join(format!("{}.{ending}", self.stem))
+    }
+
+    fn append_here(&self, line: &[u8]) -> io::Result<()> {
+        let path = self.path("jsonl");
+        let (mut file, mut length) = self.folder.open(&path, true)?;
         // The file and its predecessor share the cap.
         if length > 0 && length + line.len() as u64 > self.size_cap / 2 {
-            fs::rename(&self.path, self.path.with_extension("old.jsonl"))?;
-            (file, length) = self.open()?;
+            fs::rename(&path, self.path("old.jsonl"))?;
+            (file, length) = self.folder.open(&path, true)?;
         }
         // Half a line would also spoil the next record.
-        file.write_all(&line).inspect_err(|_| _ = file.set_len(length))
+        file.write_all(line).inspect_err(|_| _ = file.set_len(length))
     }
 
-    fn open(&self) -> io::Result<(File, u64)> {
-        use rustix::fs::OFlags;
-        let mut options = OpenOptions::new();
-        options
-            .append(true)
-            .create(true)
-            .mode(0o600)
-            .custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32);
-        let mut file = match (options.open(&self.path), self.path.parent()) {
-            (Err(error), Some(folder)) if error.kind() == io::ErrorKind::NotFound => {
-                trusted::make_folder(folder)?;
-                options.open(&self.path)?
-            }
-            (opened, _) => opened?,
-        };
-        // In the place of a closed stdout or stderr, it would receive what other threads print.
-        if file.as_raw_fd() < 3 {
-            file = file.try_clone()?;
+    /// Returns the marker's number.
+    pub fn mark(&mut self, line: &[u8]) -> io::Result<usize> {
+        let fresh = |journal: &Self| journal.path(&format!("{}.{MARKER_ENDING}", &random_word()[..8]));
+        let number = self.markers.iter().position(|(_, busy)| !busy).unwrap_or_else(|| {
+            self.markers.push((fresh(self), false));
+            self.markers.len() - 1
+        });
+        if let Err(error) =
+            self.folder.open(&self.markers[number].0, false).and_then(|(mut file, _)| file.write_all(line))
+        {
+            _ = fs::remove_file(&self.markers[number].0);
+            self.markers[number].0 = fresh(self);
+            return Err(error);
         }
-        let length = file.metadata()?.len();
-        Ok((file, length))
+        self.markers[number].1 = true;
+        Ok(number)
+    }
+
+    pub fn unmark(&mut self, number: usize) {
+        if let Some((path, busy)) = self.markers.get_mut(number) {
+            *busy = false;
+            if self.folder.open(path, false).and_then(|(mut file, _)| file.write_all(b"\n")).is_err() {
+                _ = fs::remove_file(path);
+            }
+        }
+    }
+
+    /// At the process's end. A marker in use stays, since its compile will never end.
+    pub fn remove_idle_markers(&self) {
+        self.markers.iter().filter(|(_, busy)| !busy).for_each(|(path, _)| _ = fs::remove_file(path));
     }
 }

@@ -17,6 +17,7 @@ use crate::{
 
 pub const SUCCESS: i32 = 0;
 pub const COMPILATION_FAILED: i32 = 6;
+pub const BUILTINS_MISSING: i32 = 7;
 pub const CANCELLED: i32 = 16;
 
 pub trait Compiler {
@@ -25,6 +26,11 @@ pub trait Compiler {
     /// Of the last attempt, which succeeded. Empty where it made none.
     fn ptx(&self) -> Vec<u8> {
         vec![]
+    }
+
+    /// Have it see the folders in memory from now on. Returns whether it can.
+    fn reads_from_memory(&mut self) -> bool {
+        false
     }
 
     /// Load a shared library into the compiler's process.
@@ -110,11 +116,12 @@ pub struct Host {
 
 /// What a real NVRTC in this process offers, beyond attempts.
 pub trait LoadedNvrtc: Compiler {
-    /// Start to note the files that it opens. Returns whether it can.
-    fn watch_files(&mut self) -> bool;
-    fn opened_files(&self) -> OpenedFiles;
-    /// Those of the last attempt, which succeeded.
-    fn outputs(&self) -> Option<Outputs>;
+    /// Start to note the files that it opens, in `opened`. Returns whether it can.
+    fn watch_files(&mut self, opened: OpenedFiles) -> bool;
+    /// Ends the watch.
+    fn take_opened_files(&mut self) -> OpenedFiles;
+    /// Those of the last attempt, which had this result.
+    fn outputs(&self, result: i32) -> Option<Outputs>;
     /// The library's file, unless another has taken its place since it was loaded.
     fn loaded_stamp(&self) -> Option<Stamp>;
     /// The builtins library that it will use, where that is loaded already.

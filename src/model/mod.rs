@@ -3,6 +3,7 @@
 pub mod compiler;
 pub mod edit;
 pub mod finding;
+pub mod linker;
 pub mod outcome;
 pub mod overlay;
 pub mod request;

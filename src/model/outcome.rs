@@ -58,6 +58,10 @@ pub struct Attempts {
 }
 
 impl Attempts {
+    pub fn last(&self) -> &Attempt {
+        self.retries.last().map_or(&self.first, |retry| &retry.attempt)
+    }
+
     /// What the caller gets. A repair can end in the failure that the caller wanted.
     pub fn result(&self) -> i32 {
         match (self.repaired, self.deliberate) {
@@ -79,12 +83,20 @@ pub struct Outputs {
     pub lowered_names: Vec<Vec<u8>>,
 }
 
+impl Outputs {
+    pub fn ptx(&self) -> Vec<u8> {
+        self.images.get("nvrtcGetPTX").cloned().unwrap_or_default()
+    }
+}
+
 /// What the cache did for one call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "lowercase")]
 pub enum CacheUse {
     Hit {
         saved_ms: f64,
+        #[serde(default)]
+        tier: Tier,
     },
     Miss {
         stored: bool,
@@ -94,6 +106,14 @@ pub enum CacheUse {
     Bypass {
         reason: String,
     },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    #[default]
+    Local,
+    Remote,
 }
 
 pub fn milliseconds(duration: Duration) -> f64 {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use crate::{
-    files::trusted,
+    files::{in_memory, in_memory::Tree, trusted},
     strings::{escape::one_line, matching::base_name},
 };
 
@@ -37,8 +37,7 @@ impl Overlay {
         }
     }
 
-    /// Writes what is absent or altered. Any number of processes may do so at once: all write the same bytes.
-    pub fn write(&self, home: &Path) -> io::Result<PathBuf> {
+    fn name(&self) -> String {
         let mut hasher = blake3::Hasher::new();
         for (name, text) in &self.files {
             hasher.update(name.as_bytes()).update(b"\0").update(text.as_bytes()).update(b"\0");
@@ -46,7 +45,19 @@ impl Overlay {
         for (_, target) in &self.links {
             hasher.update(target.as_os_str().as_encoded_bytes()).update(b"\0");
         }
-        let root = trusted::subfolder(&trusted::subfolder(home, FOLDER)?, &hasher.finalize().to_hex()[..16])?;
+        hasher.finalize().to_hex()[..16].to_owned()
+    }
+
+    /// Gives it a path without writing anything.
+    pub fn keep_in_memory(&self) -> PathBuf {
+        let root = Path::new(in_memory::HOME).join(FOLDER).join(self.name());
+        in_memory::mount(Tree { root: root.clone(), files: self.files.clone(), links: self.links.clone() });
+        root
+    }
+
+    /// Writes what is absent or altered. Any number of processes may do so at once: all write the same bytes.
+    pub fn write(&self, home: &Path) -> io::Result<PathBuf> {
+        let root = trusted::subfolder(&trusted::subfolder(home, FOLDER)?, &self.name())?;
         let folders: BTreeSet<_> =
             self.files.iter().filter_map(|(name, _)| Some(name.rsplit_once('/')?.0)).collect();
         for folder in folders {

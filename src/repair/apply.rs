@@ -69,6 +69,7 @@ impl Folder {
             Self::Existing(dir) => Ok(vec![dir.clone()]),
             Self::Overlay(overlay) => {
                 trusted::in_own_folder(&surroundings.settings.own_folders, |home| overlay.write(home))
+                    .or_else(|why| compiler.reads_from_memory().then(|| overlay.keep_in_memory()).ok_or(why))
                     .map(|dir| vec![dir])
             }
             Self::Bundled(version) => {

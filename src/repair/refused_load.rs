@@ -1,10 +1,9 @@
 //! Tries the rules' repairs on an image that the driver refused.
 
-use crate::model::compiler::SUCCESS;
 use crate::{
     cuda::image::Refusal,
     model::{
-        compiler::{Attempt, Tool},
+        compiler::{Attempt, SUCCESS, Tool},
         edit::{Edit, Repair},
         outcome::{Attempts, Outcome},
     },

@@ -16,6 +16,7 @@ use crate::{
         proposal::{Evidence, Proposal},
     },
     settings::Mode,
+    toolkit::packages::Package,
 };
 
 /// Beyond the first attempt. The longest real chains need about half of this.
@@ -33,7 +34,10 @@ pub fn attempt_and_repair(
     let text = String::from_utf8_lossy(&first.log);
     let log = CompileLog::parse(&text);
     let attempts = if has_reached_marker(&log) || is_asking_for_a_header(request, &log) {
-        Attempts { deliberate: true, provisional: !has_reached_marker(&log), ..Attempts::default() }
+        // Jitify looks beside the toolkit too, so a header that is there is no dead end.
+        let is_at_hand = |header| Package::of(header).is_some() && surroundings.find_header(header).is_some();
+        let provisional = !has_reached_marker(&log) && !log.missing_header().is_some_and(is_at_hand);
+        Attempts { deliberate: true, provisional, ..Attempts::default() }
     } else if surroundings.settings.mode == Mode::Repair {
         let mut search = RetryLoop {
             compiler,
@@ -213,7 +217,7 @@ mod tests {
 
     fn run_with(logs: impl Iterator<Item = String>) -> Attempts {
         let (info, host, settings, disk) =
-            (CompilerInfo::default(), Host::default(), Policy::read([], Path::new("/")), Disk::default());
+            (CompilerInfo::default(), Host::default(), Policy::read([], Path::new("/")), Disk);
         attempt_and_repair(
             &Request::default(),
             &mut Scripted(logs),

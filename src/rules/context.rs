@@ -134,17 +134,6 @@ impl<'a> Context<'a> {
         self.compiler.path.is_none() && proposal.rule.repair.is_some()
     }
 
-    /// All about the rules that can change what this compile gets, for the cache's key.
-    pub fn identity_of_rules(&self) -> impl Iterator<Item = String> {
-        self.settings
-            .active(self.compiler.tool)
-            .map(|rule| match rule.site {
-                Some(site) => site.identity(self),
-                None => format!("{} {}", rule.name, self.settings.assumes(rule)),
-            })
-            .filter(|identity| !identity.is_empty())
-    }
-
     pub fn headers_in_use(&self) -> Option<&HeadersInUse> {
         self.headers.get_or_init(|| headers_in_use(self.request, self.disk)).as_ref()
     }

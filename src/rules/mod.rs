@@ -55,6 +55,7 @@ pub static BUILT_IN: &[&Rule] = &[
     &source::thrust_policy::RULE,
     &source::thrust_const_scan::RULE,
     &process::lto_too_new::RULE,
+    &process::linker_hidden::RULE,
     &driver::ptx_too_new::RULE,
     &driver::wrong_gpu::RULE,
     #[cfg(feature = "panicking-rule")]

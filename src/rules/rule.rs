@@ -2,7 +2,7 @@
 
 use crate::{
     cuda::{compile_log::CompileLog, image::Refusal},
-    model::{compiler::Tool, request::ThreadState},
+    model::{compiler::Tool, linker::FailedLink, request::ThreadState},
     rules::{context::Context, proposal::Proposal, site::SiteRule},
 };
 
@@ -29,6 +29,8 @@ pub struct Rule {
     pub site: Option<&'static SiteRule>,
     /// Asked when the driver has refused an image.
     pub refused: fn(&Refusal) -> Vec<Proposal>,
+    /// Asked when nvJitLink has failed.
+    pub link_failed: fn(&FailedLink) -> Option<Proposal>,
 }
 
 impl Rule {
@@ -43,6 +45,7 @@ impl Rule {
         warning_explains_failure: true,
         before: |_| None,
         refused: |_| vec![],
+        link_failed: |_| None,
         site: None,
         after: |_, _| vec![],
     };

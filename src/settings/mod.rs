@@ -1,6 +1,7 @@
 //! The `CUGUARD_*` variables. A bad one gives one complaint and its default.
 
 mod reader;
+pub mod remote;
 
 use std::{
     ffi::OsString,
@@ -10,6 +11,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use self::reader::{Reader, unquote};
+use crate::settings::remote::RemoteUrl;
 
 const NAMES: &[&str] = &[
     "CUGUARD_MODE",
@@ -25,6 +27,10 @@ const NAMES: &[&str] = &[
     "CUGUARD_CACHE",
     "CUGUARD_CACHE_SIZE",
     "CUGUARD_CACHE_MODE",
+    "CUGUARD_CACHE_REMOTE",
+    "CUGUARD_WORKERS",
+    "CUGUARD_LOG_FORMAT",
+    "CUGUARD_JOURNAL_MODE",
 ];
 const DEFAULT_JOURNAL_SIZE: u64 = 256_000_000;
 const DEFAULT_CACHE_SIZE: u64 = 2_000_000_000;
@@ -53,6 +59,24 @@ pub enum CacheMode {
     ReadOnly,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum JournalMode {
+    #[default]
+    Private,
+    Shared,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+pub const MAX_WORKERS: usize = 256;
+const JOURNAL_MODES: &[(&str, JournalMode)] =
+    &[("private", JournalMode::Private), ("shared", JournalMode::Shared)];
+const LOG_FORMATS: &[(&str, LogFormat)] = &[("text", LogFormat::Text), ("json", LogFormat::Json)];
 const MODES: &[(&str, Mode)] =
     &[("repair", Mode::Repair), ("observe", Mode::Observe), ("strict", Mode::Strict), ("off", Mode::Off)];
 const CAPTURES: &[(&str, Option<CaptureMode>)] =
@@ -75,6 +99,8 @@ pub struct Settings {
     pub log: env_filter::Filter,
     pub journal: Option<PathBuf>,
     pub journal_size: u64,
+    pub journal_mode: JournalMode,
+    pub log_format: LogFormat,
     /// Where to look for toolkits, each with the variable that named it.
     pub toolkits: Vec<(&'static str, PathBuf)>,
     /// Rule names, as they were typed.
@@ -88,6 +114,8 @@ pub struct Settings {
     pub cache: Option<PathBuf>,
     pub cache_size: u64,
     pub cache_mode: CacheMode,
+    pub cache_remote: Option<RemoteUrl>,
+    pub workers: usize,
     /// Candidates for the guard's own folder, as a parent and a name.
     pub own_folders: Vec<(PathBuf, String)>,
     pub complaints: Vec<String>,
@@ -123,9 +151,17 @@ impl Settings {
             cache: reader.path("CUGUARD_CACHE"),
             cache_size: reader.size("CUGUARD_CACHE_SIZE").unwrap_or(DEFAULT_CACHE_SIZE),
             cache_mode: reader.choice("CUGUARD_CACHE_MODE", CACHE_MODES).unwrap_or_default(),
+            cache_remote: reader.remote(),
+            workers: reader.count("CUGUARD_WORKERS", MAX_WORKERS).unwrap_or(0),
+            journal_mode: reader.choice("CUGUARD_JOURNAL_MODE", JOURNAL_MODES).unwrap_or_default(),
+            log_format: reader.choice("CUGUARD_LOG_FORMAT", LOG_FORMATS).unwrap_or_default(),
             own_folders: reader.own_folders(),
             complaints: reader.complaints,
         }
+    }
+
+    pub fn needs_helper(&self) -> bool {
+        self.mode != Mode::Off && (self.cache_remote.is_some() || self.workers > 0)
     }
 
     pub fn shows_failures(&self) -> bool {

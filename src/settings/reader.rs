@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{NAMES, same_word};
-use crate::files::trusted;
+use crate::{files::trusted, settings::remote::RemoteUrl};
 
 const TOOLKIT_VARIABLES: [&str; 4] = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"];
 const MIN_SIZE: u64 = 4096;
@@ -71,6 +71,26 @@ impl Reader<'_> {
             .ok()
             .filter(|&size| size >= MIN_SIZE)
             .or_else(|| self.ignore(name, &value, "it must be a size of at least 4KiB, such as 500M or 2G"))
+    }
+
+    pub fn count(&mut self, name: &str, most: usize) -> Option<usize> {
+        let value = self.text(name)?;
+        let is_none = ["none", "off"].iter().any(|word| same_word(word, &value));
+        value
+            .parse()
+            .ok()
+            .filter(|&count| count <= most)
+            .or(is_none.then_some(0))
+            .or_else(|| self.ignore(name, &value, &format!("it must be a number from 0 to {most}")))
+    }
+
+    pub fn remote(&mut self) -> Option<RemoteUrl> {
+        const NAME: &str = "CUGUARD_CACHE_REMOTE";
+        let endpoint = self.text("AWS_ENDPOINT_URL_S3").or(self.text("AWS_ENDPOINT_URL"));
+        // The value stays out of the complaint, since it may hold a password.
+        RemoteUrl::new(&self.text(NAME)?, endpoint)
+            .map_err(|why| self.complaints.push(format!("{NAME} is ignored: {why}")))
+            .ok()
     }
 
     pub fn filter(&mut self) -> env_filter::Filter {

@@ -41,7 +41,7 @@ pub fn of_library(library: &Path) -> Option<Version> {
         .filter(|suffix| suffix.split('.').count() > 2);
     suffix
         .and_then(|suffix| suffix.parse().ok())
-        .or_else(|| of_tree(&library.parent()?.with_file_name("include"), &Disk::default()))
+        .or_else(|| of_tree(&library.parent()?.with_file_name("include"), &Disk))
 }
 
 /// CCCL counts its own releases, and states them from 2.3 on.

@@ -1,7 +1,7 @@
 //! NVIDIA's libraries are only ever loaded in a child process: versions clash, and a broken one can crash.
 
 pub mod gpu;
-mod nvrtc;
+pub mod nvrtc;
 
 use std::{
     io::{Read, Seek, Write},
@@ -22,6 +22,8 @@ pub enum Task {
     Describe(PathBuf),
     /// Answered with `ChildCompile`.
     Compile { library: PathBuf, request: Request, load_builtins: bool, launch: bool },
+    /// Answered with `Version`.
+    Linker(PathBuf),
     /// Answered with `Option<gpu::Driver>`.
     Driver,
 }
@@ -93,6 +95,9 @@ pub fn main() -> Result<ExitCode> {
         Task::Compile { library, request, load_builtins, launch } => {
             nvrtc::compile(&library, &request, load_builtins, launch)
                 .and_then(|compiled| Ok(serde_json::to_value(compiled)?))
+        }
+        Task::Linker(library) => {
+            nvrtc::linker_version(&library).and_then(|version| Ok(serde_json::to_value(version)?))
         }
         Task::Driver => Ok(serde_json::to_value(gpu::Driver::find())?),
     };

@@ -23,7 +23,7 @@ macro_rules! call {
 }
 
 /// It is never unloaded.
-fn load(path: &Path) -> Result<&'static Library> {
+pub fn load(path: &Path) -> Result<&'static Library> {
     // SAFETY: the user named this library or installed it, and only this child process is at stake.
     Ok(Box::leak(Box::new(unsafe { Library::new(path) }?)))
 }
@@ -49,9 +49,16 @@ pub fn describe(path: &Path) -> Result<Nvrtc> {
     }
 }
 
-/// The strings live until the process ends.
-fn c_list<'a>(texts: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<*const c_char>> {
-    texts.into_iter().map(|text| Ok(CString::new(text)?.into_raw().cast_const())).collect()
+/// Keeps strings alive for C.
+#[derive(Default)]
+struct CTexts(Vec<CString>);
+
+impl CTexts {
+    fn list<'a>(&mut self, texts: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<*const c_char>> {
+        let first = self.0.len();
+        self.0.extend(texts.into_iter().map(CString::new).collect::<Result<Vec<_>, _>>()?);
+        Ok(self.0[first..].iter().map(|text| text.as_ptr()).collect())
+    }
 }
 
 /// # Safety
@@ -71,24 +78,21 @@ unsafe fn read(nvrtc: &Library, program: Program, kind: &str) -> Result<Vec<u8>>
 
 pub fn compile(path: &Path, request: &Request, load_builtins: bool, launch: bool) -> Result<ChildCompile> {
     if let Some(folder) = path.parent().filter(|_| load_builtins) {
-        Disk::default()
-            .list_fitting(folder, "libnvrtc-builtins*")
-            .iter()
-            .for_each(|name| _ = load(&folder.join(name)));
+        Disk.list_fitting(folder, "libnvrtc-builtins*").iter().for_each(|name| _ = load(&folder.join(name)));
     }
-    let (nvrtc, text) = (load(path)?, &request.program);
-    let source_and_name = c_list([&text.source].into_iter().chain(&text.name).map(Vec::as_slice))?;
+    let (nvrtc, text, mut kept) = (load(path)?, &request.program, CTexts::default());
+    let source_and_name = kept.list([&text.source].into_iter().chain(&text.name).map(Vec::as_slice))?;
     let (source, name) = (source_and_name[0], source_and_name.get(1).copied().unwrap_or(ptr::null()));
-    let texts = c_list(text.headers.iter().map(|header| &*header.text))?;
-    let names = c_list(text.headers.iter().map(|header| &*header.name))?;
-    let options = c_list(request.options.0.iter().map(String::as_bytes))?;
+    let texts = kept.list(text.headers.iter().map(|header| &*header.text))?;
+    let names = kept.list(text.headers.iter().map(|header| &*header.name))?;
+    let options = kept.list(request.options.0.iter().map(String::as_bytes))?;
     let mut program = ptr::null_mut();
     // SAFETY: the signatures are NVRTC's, and each list has the length that is passed with it.
     let (result, log, ptx, cubin) = unsafe {
         let created = call!(nvrtc, "nvrtcCreateProgram", &mut program => &mut Program, source => *const c_char, name => *const c_char,
             names.len() as c_int => c_int, texts.as_ptr() => Strings, names.as_ptr() => Strings);
         ensure!(created == 0, "nvrtcCreateProgram gave {created}");
-        for expression in c_list(request.name_expressions.iter().map(Vec::as_slice))? {
+        for expression in kept.list(request.name_expressions.iter().map(Vec::as_slice))? {
             call!(nvrtc, "nvrtcAddNameExpression", program => Program, expression => *const c_char);
         }
         let result = call!(nvrtc, "nvrtcCompileProgram", program => Program, options.len() as c_int => c_int, options.as_ptr() => Strings);
@@ -99,6 +103,8 @@ pub fn compile(path: &Path, request: &Request, load_builtins: bool, launch: bool
             read(nvrtc, program, "CUBIN").unwrap_or_default(),
         )
     };
+    // SAFETY: the signature is NVRTC's, and nothing uses the program any more.
+    unsafe { call!(nvrtc, "nvrtcDestroyProgram", &mut program => &mut Program) };
     Ok(ChildCompile {
         result,
         log: String::from_utf8_lossy(&log).trim_end_matches('\0').into(),
@@ -107,4 +113,19 @@ pub fn compile(path: &Path, request: &Request, load_builtins: bool, launch: bool
             gpu::launch_probe(if cubin.is_empty() { ptx } else { cubin }).map_err(|error| error.to_string())
         }),
     })
+}
+
+/// Before 12.3 only its newest alias tells.
+pub fn linker_version(path: &Path) -> Result<Version> {
+    let (linker, mut major, mut minor) = (load(path)?, 0, 0);
+    // SAFETY: the address is not used.
+    let has = |name: &str| unsafe { linker.get::<*const c_void>(name.as_bytes()) }.is_ok();
+    if !has("nvJitLinkVersion") {
+        let minor = (0..3).rfind(|minor| has(&format!("__nvJitLinkCreate_12_{minor}")));
+        return Ok(Version::new(12, minor.context("it is no nvJitLink")?));
+    }
+    // SAFETY: the signature is nvJitLink's.
+    let result = unsafe { call!(linker, "nvJitLinkVersion", &mut major => &mut u32, &mut minor => &mut u32) };
+    ensure!(result == 0, "nvJitLinkVersion gave {result}, as a link-time stub does");
+    Ok(Version::new(major, minor))
 }

@@ -27,12 +27,15 @@ pub struct Found {
 pub struct Inventory {
     pub nvrtc: Vec<Found>,
     pub runtimes: Vec<Found>,
+    pub linkers: Vec<Found>,
+    /// Those in the folders of LD_LIBRARY_PATH, in its order.
+    pub linkers_on_search_path: Vec<Found>,
     pub toolkits: Vec<Toolkit>,
 }
 
 impl Inventory {
     pub fn gather(settings: &Policy, python: Option<&Path>) -> Self {
-        let disk = Disk::default();
+        let disk = Disk;
         let mut roots: Vec<_> = python_path(python).into_iter().map(|folder| (PYTHON, folder)).collect();
         roots.extend(toolkit::named_and_system_roots(settings, &disk));
         let under = |(found_by, root): &(&'static str, PathBuf)| {
@@ -41,7 +44,9 @@ impl Inventory {
         let (system, nearer): (Vec<_>, Vec<_>) =
             roots.iter().flat_map(under).partition(|(found_by, _)| *found_by == "system");
         let search_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-        let on_search_path = std::env::split_paths(&search_path).map(|folder| ("LD_LIBRARY_PATH", folder));
+        let on_search_path: Vec<_> =
+            std::env::split_paths(&search_path).map(|folder| ("LD_LIBRARY_PATH", folder)).collect();
+        let linkers_on_search_path = libraries(&on_search_path, "libnvJitLink", &disk);
         let in_loader_cache = loader_cache_folders().into_iter().map(|folder| ("ldconfig", folder));
         let folders: Vec<_> =
             nearer.into_iter().chain(on_search_path).chain(in_loader_cache).chain(system).collect();
@@ -60,7 +65,13 @@ impl Inventory {
                 .collect();
             toolkits.extend(new);
         }
-        Self { nvrtc, runtimes: libraries(&folders, "libcudart", &disk), toolkits }
+        Self {
+            nvrtc,
+            runtimes: libraries(&folders, "libcudart", &disk),
+            linkers: libraries(&folders, "libnvJitLink", &disk),
+            linkers_on_search_path,
+            toolkits,
+        }
     }
 }
 
@@ -70,7 +81,7 @@ pub fn nvrtc_at(path: &Path) -> Result<PathBuf> {
     if path.is_file() {
         return Ok(path);
     }
-    let disk = Disk::default();
+    let disk = Disk;
     let folders: Vec<_> = library_folders(&path, &disk).into_iter().map(|folder| ("", folder)).collect();
     libraries(&folders, "libnvrtc", &disk)
         .into_iter()
@@ -126,6 +137,6 @@ fn loader_cache_folders() -> Vec<PathBuf> {
     let files = lines
         .iter()
         .filter_map(|line| str::from_utf8(line).ok()?.split_once(" => "))
-        .filter(|(name, _)| name.contains("libnvrtc") || name.contains("libcudart"));
+        .filter(|(name, _)| ["libnvrtc", "libcudart", "libnvJitLink"].iter().any(|stem| name.contains(stem)));
     files.filter_map(|(_, file)| Some(Path::new(file).parent()?.to_owned())).collect()
 }

@@ -1,5 +1,6 @@
 mod binary;
 pub mod inventory;
+mod linkers;
 mod probe;
 
 use std::{
@@ -11,6 +12,7 @@ use std::{
 use anyhow::Result;
 use cuguard_core::{
     cuda::version::Version,
+    files::disk::Disk,
     model::compiler::Tool,
     rules::policy::Policy,
     toolkit::{self, Toolkit, advice, version::of_library},
@@ -24,6 +26,7 @@ use self::{
 use crate::{
     child::{self, Nvrtc, Task, gpu::Driver},
     exit_code,
+    serve::{RemoteState, describe_remote},
     ui::{self, or_unknown},
 };
 
@@ -70,7 +73,7 @@ impl Problem {
 }
 
 #[derive(Serialize)]
-struct Runtime {
+struct Versioned {
     #[serde(flatten)]
     found: Found,
     version: Option<Version>,
@@ -80,7 +83,9 @@ struct Runtime {
 struct Checkup {
     nvrtc: Vec<Probed>,
     headers: Vec<Toolkit>,
-    runtimes: Vec<Runtime>,
+    runtimes: Vec<Versioned>,
+    nvjitlink: Vec<Versioned>,
+    remote: Option<RemoteState>,
     driver: Option<Driver>,
     problems: Vec<Problem>,
 }
@@ -117,12 +122,13 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
 impl Checkup {
     fn of_machine(settings: &Policy, python: Option<&Path>) -> Self {
         let progress = ui::spinner("looking for CUDA");
-        let Inventory { nvrtc, runtimes, toolkits } = Inventory::gather(settings, python);
+        let Inventory { nvrtc, runtimes, linkers, linkers_on_search_path, toolkits } =
+            Inventory::gather(settings, python);
         let asked = child::command()
             .and_then(|mut command| child::ask::<Option<Driver>>(&mut command, &Task::Driver));
         let driver = asked.as_ref().ok().cloned().flatten();
         let mut prober = Prober { settings, toolkits: &toolkits, driver: driver.as_ref(), problems: vec![] };
-        let nvrtc = nvrtc
+        let nvrtc: Vec<Probed> = nvrtc
             .into_iter()
             .inspect(|found| progress.set_message(format!("trying {:?}", found.path)))
             .map(|found| prober.probe(found))
@@ -140,8 +146,22 @@ impl Checkup {
             Problem::warning("setting", complaint.clone(), "correct or unset that variable".into())
         }));
         let runtimes =
-            runtimes.into_iter().map(|found| Runtime { version: of_library(&found.path), found }).collect();
-        let mut checkup = Self { nvrtc, headers: toolkits, runtimes, driver, problems };
+            runtimes.into_iter().map(|found| Versioned { version: of_library(&found.path), found }).collect();
+        let nvjitlink: Vec<_> = linkers.into_iter().map(linkers::describe).collect();
+        problems.extend(linkers::problems(
+            &nvjitlink,
+            &linkers_on_search_path,
+            nvrtc.first().and_then(|first| first.version),
+        ));
+        let remote = settings.cache_remote.as_ref().map(|url| describe_remote(url, settings));
+        if let Some(RemoteState { url, error: Some(error), .. }) = &remote {
+            problems.push(Problem::warning(
+                "remote-cache",
+                format!("the remote cache {url} cannot be used: {error}"),
+                "check the server, CUGUARD_CACHE_REMOTE and the credentials".into(),
+            ));
+        }
+        let mut checkup = Self { nvrtc, headers: toolkits, runtimes, nvjitlink, remote, driver, problems };
         checkup.check_the_whole(settings);
         checkup
     }
@@ -167,7 +187,7 @@ impl Checkup {
         // Frameworks take NVRTC from their environment, and the headers from these variables.
         for (variable, root) in settings.toolkits.iter().filter(|(variable, _)| variable.starts_with("CUDA_"))
         {
-            let named = toolkit::under_roots(vec![(variable, root.clone())], &Default::default());
+            let named = toolkit::under_roots(vec![(variable, root.clone())], &Disk);
             let other = named
                 .first()
                 .and_then(|toolkit| toolkit.version)
@@ -204,7 +224,7 @@ impl Checkup {
                 .runtimes
                 .iter()
                 .filter(|runtime| runtime.version.is_some() && runtime.version == nvrtc.version);
-            let shared_depth = |runtime: &&Runtime| {
+            let shared_depth = |runtime: &&Versioned| {
                 runtime.found.path.iter().zip(&nvrtc.found.path).take_while(|(a, b)| a == b).count()
             };
             ui::line(&format!(
@@ -234,6 +254,15 @@ impl Checkup {
         self.runtimes
             .iter()
             .try_for_each(|runtime| entry(runtime.version, &runtime.found.path, runtime.found.found_by))?;
+        ui::heading("nvJitLink")?;
+        none_if(self.nvjitlink.is_empty())?;
+        self.nvjitlink
+            .iter()
+            .try_for_each(|linker| entry(linker.version, &linker.found.path, linker.found.found_by))?;
+        if let Some(remote) = &self.remote {
+            ui::heading("Cache")?;
+            ui::line(&format!("  {remote}"))?;
+        }
         ui::heading("Driver and GPUs")?;
         none_if(self.driver.is_none())?;
         if let Some(driver) = &self.driver {

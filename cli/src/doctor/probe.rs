@@ -76,7 +76,7 @@ impl Prober<'_> {
     fn try_out(&mut self, probed: &mut Probed) -> anyhow::Result<()> {
         let nvrtc = Nvrtc::at(&probed.found.path)?;
         let (info, version, disk, host) =
-            (nvrtc.info(&probed.found.path), nvrtc.version, Disk::default(), Host::default());
+            (nvrtc.info(&probed.found.path), nvrtc.version, Disk, Host::default());
         let surroundings = Surroundings::new(&info, &host, self.settings, &disk);
         let toolkit = surroundings
             .matching_toolkits()

@@ -2,6 +2,8 @@ pub mod stage;
 
 use std::{
     fs,
+    fs::File,
+    io::Read,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -9,7 +11,10 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use cuguard_core::{
     cuda::version::Version,
-    journal::capture::{self, Capture},
+    journal::{
+        capture::{self, Capture},
+        capture_store,
+    },
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -20,6 +25,7 @@ use crate::{
     exit_code,
     replay::stage::{Replayed, Stage},
     ui,
+    unpack::unpacked,
 };
 
 /// Compile a capture again, without its application
@@ -72,7 +78,12 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn print(capture: &Capture, stage: &Stage, replays: &[Replayed]) -> std::io::Result<()> {
-    ui::line(&format!("captured with NVRTC {}: result {}", ui::or_unknown(capture.nvrtc), capture.result))?;
+    let ending = if capture.unfinished {
+        "it never ended, so its headers are read from this machine".into()
+    } else {
+        format!("result {}", capture.result)
+    };
+    ui::line(&format!("captured with NVRTC {}: {ending}", ui::or_unknown(capture.nvrtc)))?;
     stage
         .dropped
         .iter()
@@ -112,12 +123,21 @@ fn parse(path: &Path) -> Result<Capture> {
     struct Head {
         format: u32,
     }
-    ensure!(fs::metadata(path)?.len() <= MAX_CAPTURE_BYTES, "it is over the limit of 1 GiB");
-    let bytes = fs::read(path)?;
+    const TOO_LARGE: &str = "it is over the limit of 1 GiB";
+    ensure!(fs::metadata(path)?.len() <= MAX_CAPTURE_BYTES, TOO_LARGE);
+    let mut bytes = vec![];
+    ensure!(
+        unpacked(File::open(path)?)?.take(MAX_CAPTURE_BYTES + 1).read_to_end(&mut bytes)? as u64
+            <= MAX_CAPTURE_BYTES,
+        TOO_LARGE
+    );
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     let Head { format } = serde_json::from_str(&text)?;
     ensure!(format <= capture::FORMAT, "its format is {format}, which needs a newer cuguard");
-    Ok(serde_json::from_str(&text)?)
+    let mut capture = serde_json::from_str(&text)?;
+    let folder = path.canonicalize().unwrap_or_default().with_file_name("");
+    capture_store::make_whole(&mut capture, &folder, MAX_CAPTURE_BYTES as usize)?;
+    Ok(capture)
 }
 
 pub fn installed(wanted: Option<Version>) -> Result<PathBuf> {

@@ -14,8 +14,9 @@ use cuguard_core::{
         options::{INCLUDE_PATH, Opt, Options, Origin, PRE_INCLUDE},
         version::Version,
     },
-    journal::{capture::Capture, record::Record},
+    journal::capture::Capture,
     model::{
+        compiler::BUILTINS_MISSING,
         finding::Finding,
         request::{Program, Request},
     },
@@ -26,10 +27,9 @@ use serde::Serialize;
 
 use crate::{
     child::{self, ChildCompile, Nvrtc, Task},
+    journal::read::each_record,
     library,
 };
-
-const BUILTINS_FAILED: i32 = 7;
 
 #[derive(Serialize)]
 pub struct Replayed {
@@ -51,8 +51,8 @@ fn path_of(text: &[u8]) -> &Path {
 pub struct Stage {
     scratch: tempfile::TempDir,
     root: PathBuf,
-    working_directory: PathBuf,
-    request: Request,
+    pub working_directory: PathBuf,
+    pub request: Request,
     pub dropped: Vec<String>,
 }
 
@@ -60,7 +60,12 @@ impl Stage {
     pub fn set(capture: &Capture) -> Result<Self> {
         let scratch = tempfile::Builder::new().prefix("cuguard-replay-").tempdir()?;
         let root = scratch.path().canonicalize()?.join("root");
-        let prefix = root.to_str().context("the path of the temporary folder is not UTF-8")?;
+        // A compile that never ended has saved no files, so its paths stay as they are.
+        let prefix = if capture.unfinished {
+            ""
+        } else {
+            root.to_str().context("the path of the temporary folder is not UTF-8")?
+        };
         let cwd = path_of(&capture.working_directory);
         let moved = |text: &[u8]| redirect_includes(text, prefix);
         for file in &capture.files {
@@ -68,7 +73,11 @@ impl Stage {
             fs::write(&target, moved(&file.text))
                 .with_context(|| format!("cannot lay out {}", path_of(&file.name).display()))?;
         }
-        let working_directory = inside(&root, &cwd.join("x"))?.with_file_name("");
+        let working_directory = if capture.unfinished && cwd.is_dir() {
+            cwd.into()
+        } else {
+            inside(&root, &cwd.join("x"))?.with_file_name("")
+        };
         let mut program = Program::clone(&capture.request.program);
         let absolute =
             |text: &[u8]| [if text.starts_with(b"/") { prefix.as_bytes() } else { b"" }, text].concat();
@@ -84,7 +93,11 @@ impl Stage {
                 .iter()
                 .flat_map(|option| match option.name {
                     INCLUDE_PATH | PRE_INCLUDE => {
-                        vec![format!("--{}={}", option.name, relocate(option.value))]
+                        // The spelling stays, since it is part of the cache's key.
+                        options.0[option.entries.clone()]
+                            .iter()
+                            .map(|entry| entry.replacen(option.value, &relocate(option.value), 1))
+                            .collect()
                     }
                     "use-bundled-headers" => {
                         ["", "/cccl"].map(|below| format!("-I{}{below}", relocate(option.value))).into()
@@ -116,6 +129,9 @@ impl Stage {
                 .env("CUGUARD_MODE", "repair")
                 .env("CUGUARD_JOURNAL", journal.path())
                 .env_remove("CUGUARD_CACHE")
+                .env_remove("CUGUARD_CACHE_REMOTE")
+                .env_remove("CUGUARD_WORKERS")
+                .env_remove("CUGUARD_JOURNAL_MODE")
                 .env_remove("CUGUARD_CAPTURE");
             command.env(
                 "CUGUARD_TOOLKITS",
@@ -128,18 +144,18 @@ impl Stage {
         let task = Task::Compile {
             library: library.into(),
             request: self.request.clone(),
-            load_builtins: capture.result != BUILTINS_FAILED,
+            load_builtins: capture.result != BUILTINS_MISSING,
             launch: false,
         };
         let ChildCompile { result, log, ptx_hash, .. } = child::ask(&mut command, &task)?;
         let as_captured = |text: &str| text.replace(&*self.root.to_string_lossy(), "");
         let mut findings = vec![];
-        for file in fs::read_dir(journal.path())? {
-            for line in as_captured(&fs::read_to_string(file?.path())?).lines() {
-                findings
-                    .extend_from_slice(&serde_json::from_str::<Record>(line)?.findings.unwrap_or_default());
-            }
-        }
+        each_record(&[journal.path().into()], &mut |record, _| {
+            findings.extend(serde_json::from_str::<Vec<Finding>>(&as_captured(&serde_json::to_string(
+                record.findings(),
+            )?))?);
+            Ok(())
+        })?;
         let log = as_captured(&log);
         let reproduced = result == capture.result && log.starts_with(&*String::from_utf8_lossy(&capture.log));
         Ok(Replayed {
@@ -155,7 +171,7 @@ impl Stage {
 }
 
 /// An unknown option is kept, since it may be the very fault, unless it can name a place.
-fn could_write(option: &Opt) -> bool {
+pub fn could_write(option: &Opt) -> bool {
     match option.origin {
         Origin::Unknown => option.name.contains('/') || option.name.contains(".."),
         _ => option.may_use_files(),

@@ -1,22 +1,37 @@
-//! Sums records up. It keeps 24 bytes for each compile, and bounded tables for the rest.
+//! Sums records up, in tables that are all bounded.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet, HashSet},
+    mem,
+};
 
 use cuguard_core::{
-    cuda::{compile_log::CompileLog, version::Version},
-    journal::record::{Event, given},
-    model::outcome::{CacheUse, Status},
+    cuda::{compile_log::CompileLog, options::Options, version::Version},
+    journal::record::{Event, Text, given},
+    model::outcome::{CacheUse, Status, Tier},
     rules::process::jitify::has_reached_marker,
 };
 use serde::Serialize;
 
-use super::read::{Journals, Line, Position, hash_of};
+use super::causes;
+use crate::{
+    journal::{
+        markers::Fate,
+        read::{Line, Reading, hash_of},
+    },
+    report::{
+        causes::{Cause, Causes, Reason, Sighting},
+        filter::Filter,
+        kernels::Kernels,
+    },
+};
 
-const TOP: usize = 10;
-/// Past this many distinct causes or callers, the rest are counted together.
-const MAX_GROUPS: usize = 1000;
-const OTHERS: &str = "(others)";
-const NO_RULE: &str = "no-known-cause";
+const MAX_CALLERS: usize = 1000;
+const MAX_UNFINISHED: usize = 1000;
+const MAX_HOSTS: usize = 20_000;
+const MAX_COUNTED: usize = 900_000;
+const MAX_VERSIONS: usize = 10;
 const PARTS: [&str; 4] = ["NVRTC", "headers", "runtime", "driver"];
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -28,27 +43,10 @@ pub struct Outcomes {
     pub deliberate: u64,
 }
 
-#[derive(Serialize)]
-pub struct Cause {
-    pub rule: String,
-    pub message: String,
-    pub advice: String,
-    pub count: u64,
-    pub example: String,
-}
-
 #[derive(Clone, Default, Serialize)]
 pub struct Caller {
     pub library: String,
     pub compiles: u64,
-    pub seconds: f64,
-}
-
-#[derive(Serialize)]
-pub struct Kernel {
-    pub program: String,
-    pub example: String,
-    pub compiles: usize,
     pub seconds: f64,
 }
 
@@ -63,225 +61,303 @@ pub struct OddHost {
 #[derive(Default, Serialize)]
 pub struct Cache {
     pub hits: u64,
+    /// Among the hits.
+    pub remote_hits: u64,
     pub misses: u64,
     pub bypassed: u64,
     pub seconds_saved: f64,
 }
 
+/// A compile that began and has no record.
+#[derive(Serialize)]
+pub struct Unfinished {
+    pub state: Fate,
+    pub id: String,
+    pub program: String,
+    pub host: String,
+    pub pid: u32,
+    pub executable: Option<String>,
+    pub user: Option<String>,
+    pub job: Option<String>,
+    pub started: String,
+    pub options: Option<Options>,
+    pub capture: Option<String>,
+}
+
 #[derive(Default, Serialize)]
 pub struct Summary {
-    pub files: usize,
-    pub skipped_lines: u64,
+    #[serde(flatten)]
+    pub reading: Reading,
     pub hosts: usize,
     pub processes: usize,
     pub ranks: usize,
     pub compiles: Outcomes,
+    pub links: Outcomes,
     pub refused_loads: Outcomes,
     pub unguarded: u64,
+    pub died: u64,
+    pub by_workers: u64,
     pub seconds: f64,
+    pub link_seconds: f64,
+    pub seconds_waited: f64,
     pub cache: Cache,
+    pub link_cache: Cache,
+    pub unfinished: Vec<Unfinished>,
     pub causes: Vec<Cause>,
     pub callers: Vec<Caller>,
-    pub slowest: Vec<Kernel>,
-    pub repeated: Vec<Kernel>,
+    #[serde(flatten)]
+    pub kernels: Kernels,
     pub odd_hosts: Vec<OddHost>,
 }
 
-struct Compile {
-    kernel: u64,
-    position: Position,
-    seconds: f32,
-}
-
+/// Counts exactly up to a limit, and beyond it from a sample of the hashes.
 #[derive(Default)]
-pub struct Tally {
-    summary: Summary,
-    processes: HashSet<u64>,
-    ranks: HashSet<u64>,
-    causes: BTreeMap<u64, Cause>,
-    callers: BTreeMap<String, Caller>,
-    hosts: BTreeMap<String, [BTreeSet<Version>; 4]>,
-    compiles: Vec<Compile>,
-    /// By thread: Jitify's last failure on purpose, and its program, while no attempt has followed.
-    unfollowed: BTreeMap<u64, (String, Cause)>,
+struct Distinct {
+    sample: HashSet<u64>,
+    halvings: u32,
 }
 
-impl Tally {
-    pub fn add(&mut self, record: &Line, position: Position) {
-        self.processes.insert(record.process_key());
-        self.ranks.extend(record.rank.flatten().map(u64::from));
+impl Distinct {
+    fn add(&mut self, hash: u64) {
+        if self.sample.len() >= MAX_COUNTED {
+            self.halvings += 1;
+            self.sample = mem::take(&mut self.sample)
+                .into_iter()
+                .filter(|hash| hash.trailing_zeros() >= self.halvings)
+                .collect();
+        }
+        if hash.trailing_zeros() >= self.halvings {
+            self.sample.insert(hash);
+        }
+    }
+
+    fn count(&self) -> usize {
+        self.sample.len() << self.halvings
+    }
+}
+
+/// Jitify's last failure on purpose, while no attempt has followed.
+struct Unfollowed {
+    program: u64,
+    header: String,
+    example: String,
+    seen: Sighting<'static>,
+}
+
+pub struct Tally<'a> {
+    filter: &'a Filter,
+    summary: Summary,
+    /// Hosts, processes and ranks.
+    distinct: [Distinct; 3],
+    causes: Causes,
+    callers: BTreeMap<String, Caller>,
+    versions: BTreeMap<String, [BTreeSet<Version>; 4]>,
+    /// By thread.
+    unfollowed: BTreeMap<u64, Unfollowed>,
+}
+
+impl Cache {
+    fn add(&mut self, record: &Line, own_seconds: f64) {
+        match record.cache {
+            Some(CacheUse::Hit { saved_ms, tier }) => {
+                (self.hits, self.remote_hits) =
+                    (self.hits + 1, self.remote_hits + u64::from(tier == Tier::Remote));
+                self.seconds_saved += (saved_ms / 1000.0 - own_seconds).max(0.0);
+            }
+            Some(CacheUse::Miss { .. }) => self.misses += 1,
+            Some(CacheUse::Bypass { .. }) => self.bypassed += 1,
+            None => {}
+        }
+    }
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(filter: &'a Filter) -> Self {
+        Self {
+            filter,
+            summary: Summary::default(),
+            distinct: Default::default(),
+            causes: Causes::default(),
+            callers: BTreeMap::new(),
+            versions: BTreeMap::new(),
+            unfollowed: BTreeMap::new(),
+        }
+    }
+
+    /// Returns whether the filter admits it.
+    pub fn add(&mut self, record: &Line, fate: Option<Fate>) -> bool {
+        let reasons = causes::of(record, fate);
+        let is_admitted = self.filter.admits(record, &reasons);
+        self.follow_jitify(record, is_admitted);
+        if !is_admitted {
+            return false;
+        }
+        let hashes =
+            [Some(hash_of(record.host())), Some(record.process_key()), record.rank.flatten().map(hash_of)];
+        self.distinct
+            .iter_mut()
+            .zip(hashes)
+            .for_each(|(distinct, hash)| hash.into_iter().for_each(|hash| distinct.add(hash)));
         self.add_versions(record);
-        for finding in record.findings() {
-            self.add_cause(record, &finding.rule, &finding.message, &finding.advice);
+        let seen = Sighting {
+            host: record.host().into(),
+            job: record.job.as_deref().map(Cow::from),
+            time: Cow::from(&*record.time),
+        };
+        for reason in reasons.iter().filter(|reason| self.filter.admits_rule(reason.rule)) {
+            self.causes.add(reason, &seen, || record.id());
         }
-        // A program may only have been probing, so this is a cause and no failure.
-        if record.event == Event::Dlopen {
-            return;
-        }
-        let outcomes = if record.event == Event::Load {
-            &mut self.summary.refused_loads
-        } else {
-            &mut self.summary.compiles
+        let outcomes = match record.event {
+            Event::Compile => &mut self.summary.compiles,
+            Event::Link => &mut self.summary.links,
+            Event::Load => &mut self.summary.refused_loads,
+            // A program whose `dlopen` fails may only have been probing, so that is a cause and no failure.
+            _ => {
+                self.summary.unguarded += u64::from(record.event == Event::Unguarded);
+                fate.inspect(|&fate| self.add_unfinished(record, fate));
+                return true;
+            }
         };
         match record.outcome {
             Some(Status::Ok) => outcomes.ok += 1,
             Some(Status::Repaired) => outcomes.repaired += 1,
-            Some(Status::Failed) if record.deliberate => outcomes.deliberate += 1,
-            Some(Status::Failed) => outcomes.failed += 1,
-            None => {
-                self.summary.unguarded += 1;
-                let message = format!(
-                    "{} was not guarded, because {}",
-                    record.library.as_deref().unwrap_or("?"),
-                    record.reason.as_deref().unwrap_or("?")
-                );
-                self.add_cause(
-                    record,
-                    "unguarded",
-                    &message,
-                    "put the guard first in LD_PRELOAD, and load NVRTC with dlopen",
-                );
-            }
+            _ if record.deliberate => outcomes.deliberate += 1,
+            _ => outcomes.failed += 1,
         }
-        if record.event == Event::Compile {
-            self.follow_jitify(record);
-            self.add_compile(record, position);
-        }
+        self.add_time(record);
+        true
     }
 
-    fn follow_jitify(&mut self, record: &Line) {
-        let thread = hash_of((record.process_key(), record.thread));
-        if let Some((_, cause)) =
-            self.unfollowed.remove(&thread).filter(|(program, _)| program != record.program())
-        {
-            self.count_as_failed(cause);
+    fn add_unfinished(&mut self, record: &Line, state: Fate) {
+        self.summary.died += u64::from(state.is_failure(record));
+        let owned = |text: &Option<Text>| text.as_deref().map(String::from);
+        let list = &mut self.summary.unfinished;
+        let at = list.partition_point(|other| (other.state, &*other.started) <= (state, &*record.time));
+        list.insert(
+            at,
+            Unfinished {
+                state,
+                id: record.id(),
+                program: record.program().into(),
+                host: record.host().into(),
+                pid: record.pid,
+                executable: owned(&record.executable),
+                user: owned(&record.user),
+                job: owned(&record.job),
+                started: record.time.to_string(),
+                options: given(&record.options).map(|options| options.clone().into_owned()),
+                capture: owned(&record.capture),
+            },
+        );
+        list.truncate(MAX_UNFINISHED);
+    }
+
+    /// An attempt that the filter leaves out has still followed.
+    fn follow_jitify(&mut self, record: &Line, is_admitted: bool) {
+        if record.event != Event::Compile || (self.unfollowed.is_empty() && !record.deliberate) {
+            return;
         }
-        if record.deliberate && record.outcome == Some(Status::Failed) {
+        let (thread, program) = (hash_of((record.process_key(), record.thread)), hash_of(record.program()));
+        if let Some(earlier) = self.unfollowed.remove(&thread).filter(|earlier| earlier.program != program) {
+            self.count_as_failed(earlier);
+        }
+        if is_admitted && record.deliberate && record.outcome == Some(Status::Failed) {
             let log = CompileLog::parse(record.log());
             if let Some(header) = log.missing_header().filter(|_| !has_reached_marker(&log)) {
-                let message = format!("Jitify asked for {header}, and did not try again");
-                let cause = Cause {
-                    rule: NO_RULE.into(),
-                    message,
-                    advice: "put that header's folder on the include path".into(),
-                    count: 0,
-                    example: record.id(),
+                if let Some((_, oldest)) =
+                    (self.unfollowed.len() >= MAX_HOSTS).then(|| self.unfollowed.pop_first()).flatten()
+                {
+                    self.count_as_failed(oldest);
+                }
+                let seen = Sighting {
+                    host: record.host().to_owned().into(),
+                    job: record.job.as_deref().map(|job| job.to_owned().into()),
+                    time: record.time.to_string().into(),
                 };
-                self.unfollowed.insert(thread, (record.program().into(), cause));
+                self.unfollowed.insert(
+                    thread,
+                    Unfollowed { program, header: causes::shortened(header), example: record.id(), seen },
+                );
             }
         }
     }
 
-    fn count_as_failed(&mut self, cause: Cause) {
+    fn count_as_failed(&mut self, Unfollowed { header, example, seen, .. }: Unfollowed) {
         self.summary.compiles.deliberate -= 1;
         self.summary.compiles.failed += 1;
-        self.causes.entry(hash_of((&cause.rule, &cause.message))).or_insert(cause).count += 1;
+        let message = format!("Jitify asked for {header}, and did not try again").into();
+        self.causes.add(
+            &Reason {
+                rule: causes::NO_RULE,
+                message,
+                advice: "put that header's folder on the include path",
+            },
+            &seen,
+            || example,
+        );
     }
 
     fn add_versions(&mut self, record: &Line) {
+        if self.versions.len() < MAX_HOSTS && !self.versions.contains_key(record.host()) {
+            self.versions.insert(record.host().into(), Default::default());
+        }
         let [nvrtc, headers] = [record.nvrtc.as_ref(), given(&record.headers)].map(|part| part?.version);
-        let known = self.hosts.entry(record.host().into()).or_default();
-        for (known, version) in
-            known.iter_mut().zip([nvrtc, headers, record.cudart.flatten(), record.driver.flatten()])
+        let known = self.versions.get_mut(record.host()).into_iter().flatten();
+        for (known, version) in known.zip([nvrtc, headers, record.cudart.flatten(), record.driver.flatten()])
         {
-            known.extend(version.filter(|_| known.len() < TOP));
+            known.extend(version.filter(|_| known.len() < MAX_VERSIONS));
         }
     }
 
-    fn add_cause(&mut self, record: &Line, rule: &str, message: &str, advice: &str) {
-        let is_new = !self.causes.contains_key(&hash_of((rule, message)));
-        let message = if is_new && self.causes.len() >= MAX_GROUPS { OTHERS } else { message };
-        let new = || Cause {
-            rule: rule.into(),
-            message: message.into(),
-            advice: advice.into(),
-            count: 0,
-            example: record.id(),
-        };
-        self.causes.entry(hash_of((rule, message))).or_insert_with(new).count += 1;
-    }
-
-    fn add_compile(&mut self, record: &Line, position: Position) {
-        if record.outcome == Some(Status::Failed) && !record.deliberate && record.findings().is_empty() {
-            let log = record.log();
-            let error = log
-                .lines()
-                .find_map(|line| Some(CompileLog::parse(line).errors.first()?.message))
-                .unwrap_or("the log holds no error");
-            self.add_cause(
-                record,
-                NO_RULE,
-                &error.chars().take(200).collect::<String>(),
-                "read the whole log with --show",
-            );
+    /// A wait for another thread or process is neither time in the compiler nor time saved.
+    fn add_time(&mut self, record: &Line) {
+        let waited = record.waited_ms.unwrap_or_default() / 1000.0;
+        let own = (record.duration_ms.unwrap_or_default() / 1000.0 - waited).max(0.0);
+        let is_hit = matches!(record.cache, Some(CacheUse::Hit { .. }));
+        self.summary.seconds_waited += waited;
+        if record.event == Event::Link {
+            self.summary.link_seconds += own;
+            return self.summary.link_cache.add(record, own);
         }
-        let seconds = record.duration_ms.unwrap_or_default() / 1000.0;
+        if record.event != Event::Compile {
+            return;
+        }
+        let attempts =
+            record.retries.iter().flatten().map(|retry| retry.duration_ms).chain(record.first_attempt_ms);
+        let seconds = if is_hit { attempts.fold(0.0, |sum, ms| sum + ms / 1000.0) } else { own };
         self.summary.seconds += seconds;
+        self.summary.by_workers += u64::from(record.worker);
+        self.summary.cache.add(record, (own - seconds).max(0.0));
         let library = given(&record.caller).map_or("(unknown)", |caller| caller);
-        let library = if self.callers.len() >= MAX_GROUPS && !self.callers.contains_key(library) {
-            OTHERS
+        let library = if self.callers.len() >= MAX_CALLERS && !self.callers.contains_key(library) {
+            causes::OTHERS
         } else {
             library
         };
         let caller = self.callers.entry(library.into()).or_default();
         (caller.compiles, caller.seconds) = (caller.compiles + 1, caller.seconds + seconds);
-        let cache = &mut self.summary.cache;
-        match record.cache {
-            Some(CacheUse::Hit { saved_ms }) => {
-                (cache.hits, cache.seconds_saved) =
-                    (cache.hits + 1, cache.seconds_saved + (saved_ms / 1000.0 - seconds).max(0.0))
-            }
-            Some(CacheUse::Miss { .. }) => cache.misses += 1,
-            Some(_) => cache.bypassed += 1,
-            None => {}
+        if !is_hit {
+            self.summary.kernels.add(record, seconds);
         }
-        // A vendor's program has no hash, so it repeats nothing.
-        let kernel = given(&record.source_hash).map_or(hash_of(record.text), |source| {
-            hash_of((source, given(&record.options).map(|options| &options.0)))
-        });
-        self.compiles.push(Compile { kernel, position, seconds: seconds as f32 });
     }
 
-    pub fn finish(mut self, journals: &Journals, skipped_lines: u64) -> Summary {
-        std::mem::take(&mut self.unfollowed).into_values().for_each(|(_, cause)| self.count_as_failed(cause));
-        let kernel = |same: &[Compile]| {
-            journals.at(same[0].position, |record| Kernel {
-                program: record.program().into(),
-                example: record.id(),
-                compiles: same.len(),
-                seconds: total(same),
-            })
-        };
-        self.compiles
-            .sort_unstable_by(|a, b| b.seconds.total_cmp(&a.seconds).then(a.position.cmp(&b.position)));
-        let slowest = self.compiles.chunks(1).take(TOP).filter_map(kernel).collect();
-        self.compiles.sort_unstable_by_key(|compile| (compile.kernel, compile.position));
-        let mut repeats: Vec<_> =
-            self.compiles.chunk_by(|a, b| a.kernel == b.kernel).filter(|same| same.len() > 1).collect();
-        repeats.sort_by(|a, b| total(b).total_cmp(&total(a)));
-        let mut causes: Vec<_> = self.causes.into_values().collect();
-        causes.sort_by(|a, b| (b.count, &a.rule, &a.message).cmp(&(a.count, &b.rule, &b.message)));
+    pub fn finish(mut self, reading: Reading) -> Summary {
+        mem::take(&mut self.unfollowed).into_values().for_each(|unfollowed| self.count_as_failed(unfollowed));
         let mut callers: Vec<_> =
             self.callers.into_iter().map(|(library, caller)| Caller { library, ..caller }).collect();
         callers.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        let [hosts, processes, ranks] = self.distinct.each_ref().map(Distinct::count);
         Summary {
-            files: journals.len(),
-            skipped_lines,
-            hosts: self.hosts.len(),
-            processes: self.processes.len(),
-            ranks: self.ranks.len(),
-            causes,
+            reading,
+            hosts,
+            processes,
+            ranks,
+            causes: self.causes.finish(),
             callers,
-            slowest,
-            repeated: repeats.into_iter().take(TOP).filter_map(kernel).collect(),
-            odd_hosts: odd_hosts(&self.hosts),
+            odd_hosts: odd_hosts(&self.versions),
             ..self.summary
         }
     }
-}
-
-fn total(compiles: &[Compile]) -> f64 {
-    compiles.iter().map(|compile| f64::from(compile.seconds)).sum()
 }
 
 /// A host that never used some part is no odd one for that.

@@ -72,7 +72,7 @@ fn effect<'a>(path: &'a Path, policy: &Policy, names: &[&str]) -> Result<Effect<
     let capture = replay::read(path)?;
     let compiler =
         CompilerInfo { version: capture.nvrtc, path: Some(PathBuf::new()), ..CompilerInfo::default() };
-    let (host, disk) = (Host { caller: capture.caller.clone(), ..Host::default() }, Disk::default());
+    let (host, disk) = (Host { caller: capture.caller.clone(), ..Host::default() }, Disk);
     let surroundings = Surroundings::new(&compiler, &host, policy, &disk).without_toolkits();
     let (context, text) =
         (Context::new(&surroundings, &capture.request), String::from_utf8_lossy(&capture.log));

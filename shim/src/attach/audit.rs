@@ -5,9 +5,18 @@ use std::{
     sync::Mutex,
 };
 
-use crate::{attach::libraries::is_unattached, elf::objects, hooks::nvrtc, os::start, runtime::report};
+use crate::{
+    attach::libraries::is_unattached,
+    elf::objects,
+    hooks::{driver, nvrtc},
+    os::start,
+    runtime::report,
+};
 
 const DT_DEBUG: usize = 21;
+const STATIC_NVRTC: &str = "NVRTC is linked into it statically";
+/// Functions of libraries that carry an NVRTC of their own, which is Warp. To find any other, every library would have to be read.
+const STATIC_NVRTC_MARKS: [&str; 2] = ["wp_cuda_compile_program", "cuda_compile_program"];
 static FAILURE: Mutex<Option<&str>> = Mutex::new(None);
 
 pub(super) fn note_failure(reason: &'static str) {
@@ -20,11 +29,15 @@ pub fn report_unguarded() {
     const UNANNOUNCED: &str =
         "its load was not announced: an earlier preload or a -pg program defines __gmon_start__";
     let reason = FAILURE.try_lock().ok().and_then(|failure| *failure).unwrap_or(UNANNOUNCED);
-    let mut unguarded = vec![];
+    let (mut unguarded, uses_the_gpu) = (vec![], driver::API.slots[0].epoch() != 0);
     objects::find(|program| {
         objects::each_from(0, |object| {
             if is_unattached(&nvrtc::API, object) {
                 unguarded.push((object.path.to_string_lossy().into_owned(), reason));
+            }
+            if uses_the_gpu && STATIC_NVRTC_MARKS.iter().any(|name| object.dynamic().function(name).is_some())
+            {
+                unguarded.push((object.path.to_string_lossy().into_owned(), STATIC_NVRTC));
             }
         });
         let elsewhere = in_other_namespaces(program)

@@ -11,7 +11,7 @@ use crate::{
     attach::libraries::APIS,
     elf::{
         objects::{self, is_libc},
-        redirect::{Redirect, redirect},
+        redirect::{Redirect, Symbol, redirect},
     },
 };
 
@@ -38,7 +38,13 @@ pub fn redirect_libc_s(first_new: usize) {
             if let Some(from) = object.dynamic().function(name).filter(|&address| object.contains(address)) {
                 IN_LIBC[index].store(from, Relaxed);
                 // SAFETY: ours takes the same arguments, and calls the original.
-                unsafe { redirect(object, &[Redirect { name, from, to: ours[index] as usize }], first_new) };
+                unsafe {
+                    redirect(
+                        object,
+                        &[Redirect { name: Symbol(name, None), from, to: ours[index] as usize }],
+                        first_new,
+                    )
+                };
             }
         }
     });

@@ -2,15 +2,14 @@
 
 use crate::{
     elf::{objects::Object, slots::Api},
-    hooks::{driver, nvrtc},
+    hooks::{driver, nvjitlink, nvrtc},
 };
 
-pub static APIS: [&Api; 2] = [&nvrtc::API, &driver::API];
+pub static APIS: [&Api; 3] = [&nvrtc::API, &driver::API, &nvjitlink::API];
 
 /// A symbol that points outside its object has been redirected, by us or by another copy of us.
 pub fn is_unattached(api: &Api, object: Object) -> bool {
-    let dynamic = object.dynamic();
-    api.needs.iter().all(|&function| {
-        dynamic.function(api.names[function]).is_some_and(|address| object.contains(address))
-    })
+    api.needs
+        .iter()
+        .all(|&function| api.find(object, function).is_some_and(|address| object.contains(address)))
 }

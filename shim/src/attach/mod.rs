@@ -7,13 +7,16 @@ pub mod audit;
 mod dladdr;
 mod libraries;
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{
+    iter,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use crate::{
     attach::libraries::{APIS, is_unattached},
     elf::{
         objects::{self, LOADS_SEEN, Object, next_definition},
-        redirect::{Redirect, redirect},
+        redirect::{Redirect, Symbol, redirect},
         slots::{Api, MAX_FUNCTIONS},
     },
     hooks::dlopen,
@@ -59,14 +62,37 @@ fn attach(api: &Api, object: Object, first_new: usize, predates_guard: bool) {
     let Some(index) = (0..api.slots.len()).find(|&index| is_free(api, index)) else {
         return audit::note_failure("too many copies of it are loaded at once");
     };
-    let (slot, dynamic) = (&api.slots[index], object.dynamic());
-    slot.fill(api.names.iter().map(|name| dynamic.function(name).unwrap_or(0)), object.path, predates_guard);
-    let mut redirects = [Redirect::default(); MAX_FUNCTIONS];
-    for (function, (redirect, name)) in redirects.iter_mut().zip(api.names).enumerate() {
-        if let Some(to) = api.thunks[index](function).filter(|_| slot.original(function) != 0) {
-            *redirect = Redirect { name, from: slot.original(function), to };
-        }
+    api.slots[index].fill(
+        (0..api.names.len()).map(|function| api.find(object, function).unwrap_or(0)),
+        object.path,
+        predates_guard,
+    );
+    if api.aliases.is_empty() {
+        point_at_thunks::<MAX_FUNCTIONS>(api, index, object, first_new)
+    } else {
+        point_at_thunks::<MAX_NAMES>(api, index, object, first_new)
     }
+}
+
+/// nvJitLink 12.9 has 143 names for the functions that are hooked.
+const MAX_NAMES: usize = 256;
+
+/// Apart, so that only nvJitLink needs the larger stack.
+#[inline(never)]
+fn point_at_thunks<const NAMES: usize>(api: &Api, index: usize, object: Object, first_new: usize) {
+    let dynamic = &object.dynamic();
+    let defined = |name: Symbol| name.spelled(|name| dynamic.function(name));
+    let releases =
+        api.releases().filter(|&release| defined(Symbol(api.names[api.needs[0]], Some(release))).is_some());
+    let wanted = iter::once(None).chain(releases.map(Some)).flat_map(|release| {
+        (0..api.names.len()).filter_map(move |function| {
+            let name = Symbol(api.names[function], release);
+            let to = api.thunks[index](function).filter(|_| api.slots[index].original(function) != 0)?;
+            Some(Redirect { name, from: defined(name)?, to })
+        })
+    });
+    let mut redirects = [Redirect::default(); NAMES];
+    redirects.iter_mut().zip(wanted).for_each(|(place, redirect)| *place = redirect);
     // SAFETY: each thunk has the signature of the function of its name, and the slot is filled.
     if unsafe { redirect(object, &redirects, first_new) } {
         dladdr::redirect_libc_s(first_new);
@@ -79,8 +105,7 @@ fn attach(api: &Api, object: Object, first_new: usize, predates_guard: bool) {
 fn is_free(api: &Api, index: usize) -> bool {
     let (slot, function) = (&api.slots[index], api.needs[0]);
     let uses_it = |object: Object| {
-        object.contains(slot.original(function))
-            && object.dynamic().function(api.names[function]) == api.thunks[index](function)
+        object.contains(slot.original(function)) && api.find(object, function) == api.thunks[index](function)
     };
     slot.epoch() == 0 || objects::find(|object| uses_it(object).then_some(())).is_none()
 }

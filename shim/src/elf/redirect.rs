@@ -1,13 +1,29 @@
 //! Points a library's symbols, or its imports, at functions of ours.
 
+use std::{io, io::Write};
+
 use crate::elf::{
     objects::{self, Object},
     slots::MAX_FUNCTIONS,
 };
 
+/// A function's name, or its alias for one release, such as `__nvJitLinkCreate_12_4`.
+#[derive(Clone, Copy, Default)]
+pub struct Symbol(pub &'static str, pub Option<(u8, u8)>);
+
+impl Symbol {
+    /// It allocates nothing.
+    pub fn spelled<T>(self, with: impl FnOnce(&str) -> T) -> T {
+        let Self(name, Some((major, minor))) = self else { return with(self.0) };
+        let mut text = io::Cursor::new([0; 64]);
+        _ = write!(text, "__{name}_{major}_{minor}");
+        with(str::from_utf8(&text.get_ref()[..text.position() as usize]).unwrap_or_default())
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Redirect {
-    pub name: &'static str,
+    pub name: Symbol,
     pub from: usize,
     pub to: usize,
 }
@@ -17,22 +33,26 @@ pub struct Redirect {
 ///
 /// # Safety
 /// Each `to` must be fit to stand in for its `from`.
-pub unsafe fn redirect(object: Object, redirects: &[Redirect], first_new: usize) -> bool {
-    let redirects = || redirects.iter().filter(|redirect| redirect.from != 0);
+pub unsafe fn redirect(object: Object, all: &[Redirect], first_new: usize) -> bool {
+    let redirects = || all.iter().filter(|redirect| redirect.from != 0);
     let dynamic = object.dynamic();
-    let (mut writes, mut count) = ([(0, 0); 2 * MAX_FUNCTIONS], 0);
-    for redirect in redirects() {
-        for (write, definition) in writes[count..]
-            .iter_mut()
-            .zip(dynamic.definitions(redirect.name).filter(|definition| definition.address == redirect.from))
-        {
-            *write = (definition.value_at, redirect.to.wrapping_sub(object.base));
-            count += 1;
+    for some in all.chunks(MAX_FUNCTIONS) {
+        let (mut writes, mut count) = ([(0, 0); 2 * MAX_FUNCTIONS], 0);
+        for redirect in some.iter().filter(|redirect| redirect.from != 0) {
+            redirect.name.spelled(|name| {
+                for (write, definition) in writes[count..]
+                    .iter_mut()
+                    .zip(dynamic.definitions(name).filter(|definition| definition.address == redirect.from))
+                {
+                    *write = (definition.value_at, redirect.to.wrapping_sub(object.base));
+                    count += 1;
+                }
+            });
         }
-    }
-    // SAFETY: the loader adds the base to a symbol's value, which gives `to`.
-    if !unsafe { object.write_words(&writes[..count]) } {
-        return false;
+        // SAFETY: the loader adds the base to a symbol's value, which gives `to`.
+        if !unsafe { object.write_words(&writes[..count]) } {
+            return false;
+        }
     }
     objects::each_from(first_new, |user| {
         let dynamic = user.dynamic();
@@ -40,9 +60,9 @@ pub unsafe fn redirect(object: Object, redirects: &[Redirect], first_new: usize)
             let Some(bound) = user.read_word(binding.word_at).filter(|&bound| object.contains(bound)) else {
                 continue;
             };
-            if let Some(redirect) =
-                redirects().find(|redirect| redirect.from == bound && dynamic.is_to(binding, redirect.name))
-            {
+            if let Some(redirect) = redirects().find(|redirect| {
+                redirect.from == bound && redirect.name.spelled(|name| dynamic.is_to(binding, name))
+            }) {
                 // SAFETY: the word holds `from`.
                 unsafe { user.write_words(&[(binding.word_at, redirect.to)]) };
             }

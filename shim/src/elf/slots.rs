@@ -9,6 +9,8 @@ use std::{
     },
 };
 
+use crate::elf::{objects::Object, redirect::Symbol};
+
 pub const MAX_FUNCTIONS: usize = 32;
 
 pub struct Api {
@@ -17,12 +19,26 @@ pub struct Api {
     pub c_names: &'static [&'static str],
     /// The functions that an object must define to count as this library. The first is a hooked one.
     pub needs: &'static [usize],
+    /// The major releases under whose names it may export each function again.
+    pub aliases: &'static [u8],
     pub slots: &'static [Slot],
     /// By slot, and then by function. None for a function that is not hooked.
     pub thunks: &'static [fn(usize) -> Option<usize>],
 }
 
 impl Api {
+    /// The first release with aliases has no other names.
+    pub fn find(&self, object: Object, function: usize) -> Option<usize> {
+        let (dynamic, name) = (object.dynamic(), self.names[function]);
+        dynamic.function(name).or_else(|| {
+            Symbol(name, Some((*self.aliases.first()?, 0))).spelled(|alias| dynamic.function(alias))
+        })
+    }
+
+    pub fn releases(&self) -> impl Iterator<Item = (u8, u8)> + use<> {
+        self.aliases.iter().flat_map(|&major| (0..16).map(move |minor| (major, minor)))
+    }
+
     /// The C name and the original of the function that a thunk stands for.
     pub fn behind(&self, thunk: usize) -> Option<(&'static str, usize)> {
         self.slots.iter().zip(self.thunks).filter(|(slot, _)| slot.epoch() != 0).find_map(

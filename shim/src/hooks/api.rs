@@ -5,7 +5,7 @@
 macro_rules! api {
     (
         $(#[$doc:meta])*
-        $library:ident { slots: [$($slot:literal),*], absent: $absent:expr, needs: [$($needed:ident),*] }
+        $library:ident { slots: [$($slot:literal),*], absent: $absent:expr, needs: [$($needed:ident),*], aliases: $aliases:expr }
         thunked { $(fn $thunked:ident $thunked_args:tt => $thunk:ident;)* }
         hooked { $(fn $hooked:ident($($arg:ident: $type:ty),*) => $hook:path;)* }
         called { $(fn $called:ident $called_args:tt;)* }
@@ -23,6 +23,7 @@ macro_rules! api {
             names: Function::NAMES,
             c_names: Function::C_NAMES,
             needs: &[$(Function::$needed as usize),*],
+            aliases: &$aliases,
             slots: &SLOTS,
             thunks: &[$(thunk_for::<$slot>),*],
         };

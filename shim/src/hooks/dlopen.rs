@@ -24,7 +24,7 @@ use crate::{
         fork::{self, ForkSafeMutex},
         start,
     },
-    runtime::{console::say, neighbours, report, settings::settings, shield::shielded},
+    runtime::{neighbours, report, report::say, settings::settings, shield::shielded},
 };
 
 static NEXT: AtomicUsize = AtomicUsize::new(0);
@@ -155,8 +155,8 @@ fn search_path_of(caller: usize) -> Option<Vec<PathBuf>> {
     let mut list = vec![head[0]; head[0].name_or_size.div_ceil(size_of::<Entry>()) + 1];
     // SAFETY: the list has the size that the loader named, and starts with that size and the count.
     (unsafe { libc::dlinfo(map, libc::RTLD_DI_SERINFO, list.as_mut_ptr().cast()) } == 0).then_some(())?;
-    // SAFETY: the loader has pointed each entry at a C string within the list.
     let folder = |entry: &Entry| {
+        // SAFETY: the loader has pointed each entry at a C string within the list.
         OsStr::from_bytes(unsafe { CStr::from_ptr(entry.name_or_size as _) }.to_bytes()).into()
     };
     Some(list[1..].iter().take(head[0].count as usize).map(folder).collect())

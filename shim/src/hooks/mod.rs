@@ -2,7 +2,9 @@
 
 #[macro_use]
 mod api;
+mod c_text;
 pub mod dlopen;
 pub mod driver;
+pub mod nvjitlink;
 pub mod nvrtc;
 mod stubs;

@@ -5,7 +5,9 @@ use std::{
     fs::File,
     io::{self, IsTerminal},
     os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
-    sync::atomic::{AtomicBool, Ordering},
+    process,
+    sync::atomic::{AtomicBool, AtomicU32, Ordering},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -74,6 +76,33 @@ fn has_room() -> bool {
     }
 }
 
+/// A long text takes several writes, and another thread's must not come between them.
+struct Alone(bool);
+
+/// The pid, so that a forked child waits for nobody.
+static WRITING: AtomicU32 = AtomicU32::new(0);
+
+impl Alone {
+    fn wait(longest: Duration) -> Self {
+        let started = Instant::now();
+        while WRITING.swap(process::id(), Ordering::Acquire) == process::id() {
+            if started.elapsed() > longest {
+                return Self(false);
+            }
+            thread::sleep(Duration::from_micros(100));
+        }
+        Self(true)
+    }
+}
+
+impl Drop for Alone {
+    fn drop(&mut self) {
+        if self.0 {
+            WRITING.store(0, Ordering::Release);
+        }
+    }
+}
+
 /// Not through std's stderr, whose lock a fork can leave held. What nobody reads in time is dropped.
 pub fn to_stderr(text: &str) {
     const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -83,6 +112,7 @@ pub fn to_stderr(text: &str) {
         return;
     }
     let _quiet = NoWriteSignals::new();
+    let _alone = Alone::wait(LONGEST_WAIT);
     // A terminal that has some room still blocks a longer write, and the host's descriptor is not ours to change.
     let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
     let terminal = io::stderr()
@@ -92,8 +122,8 @@ pub fn to_stderr(text: &str) {
     let descriptor = terminal.as_ref().map_or(STDERR_FILENO, File::as_raw_fd);
     let (mut rest, mut waited) = (text.as_bytes(), Duration::ZERO);
     while !rest.is_empty() {
-        // SAFETY: the pointer and the length lie within a slice.
         let write = |length: usize| {
+            // SAFETY: the pointer and the length lie within a slice.
             usize::try_from(unsafe { libc::write(descriptor, rest.as_ptr().cast(), length.min(rest.len())) })
                 .map_err(|_| io::Error::last_os_error().kind())
         };

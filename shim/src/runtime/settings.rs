@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use cuguard_core::rules::policy::Policy;
 
-use crate::{os::start, runtime::console::say};
+use crate::{os::start, runtime::report};
 
 /// Read at first use, so that a program can still set them before it loads NVRTC.
 pub fn settings() -> &'static Policy {
@@ -17,6 +17,6 @@ pub fn settings() -> &'static Policy {
     let settings = SETTINGS.get_or_init(|| {
         Box::new(Policy::read(std::env::vars_os().filter(|_| !start::is_privileged()), &folder))
     });
-    settings.complaints.iter().for_each(|complaint| say(|console| console.warning(settings, complaint)));
+    settings.complaints.iter().for_each(|complaint| report::warn(complaint));
     settings
 }

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    cuda::compile_log::CompileLog,
+    cuda::{compile_log::CompileLog, tokens},
     model::{
         edit::{Edit, Meaning, PathPosition},
         overlay,
@@ -12,7 +12,7 @@ use crate::{
             placing::{LIBCUDACXX_SWITCHES, meaning_of_including_first},
             standard_header::with_stand_ins,
         },
-        own_code::{declarations::declares, includes, tokens},
+        own_code::{declarations::declares, includes},
         proposal::{Evidence, Proposal},
         rule::Rule,
         stand_ins::{self, Language},

@@ -1,7 +1,9 @@
 //! Where code branches on a macro's value.
 
-use super::tokens;
-use crate::strings::matching::{fits, leading_number};
+use crate::{
+    cuda::tokens,
+    strings::matching::{fits, leading_number},
+};
 
 /// A repair changes a macro such as `__CUDA_ARCH__` from what was asked for to what is given.
 #[derive(Clone, Copy)]

@@ -1,7 +1,6 @@
 //! Whether code declares a name for itself, judged by the tokens on either side of it.
 
-use super::tokens;
-use crate::strings::matching::fits;
+use crate::{cuda::tokens, strings::matching::fits};
 
 /// After one of these, a name is being used.
 const BEFORE_A_USE: &str = "return else case do throw sizeof new delete operator const volatile static inline extern constexpr \

@@ -3,7 +3,6 @@
 
 pub mod conditions;
 pub mod declarations;
-pub mod tokens;
 
 use std::{
     borrow::Cow,
@@ -14,7 +13,10 @@ use std::{
 };
 
 use crate::{
-    cuda::options::{INCLUDE_PATH, PRE_INCLUDE},
+    cuda::{
+        options::{INCLUDE_PATH, PRE_INCLUDE},
+        tokens,
+    },
     files::disk::Disk,
     model::{overlay, request::Request},
     rules::stand_ins,

@@ -1,6 +1,6 @@
 use crate::{
     cuda::{compile_log::CompileLog, options::LTO, version::Version},
-    model::{compiler::Tool, finding::Kind},
+    model::{compiler::Tool, finding::Kind, linker::FailedLink},
     rules::{
         context::Context,
         proposal::Proposal,
@@ -13,10 +13,12 @@ pub static RULE: Rule = Rule {
     name: "lto-too-new",
     summary: "LTO-IR is newer than nvJitLink",
     explanation: "nvJitLink reads LTO-IR of its own release and earlier. The compile succeeds, and the link then fails with \
-        `ERROR 4 in nvvmAddNVVMContainerToProgram`. The guard warns at the compile if an older nvJitLink is loaded by then.",
+        `ERROR 4 in nvvmAddNVVMContainerToProgram`. The guard warns at the compile if an older nvJitLink is loaded by then, and names the \
+        linker when the link fails. PTX of a newer release is refused too.",
     tools: EITHER_TOOL,
     before,
     after,
+    link_failed,
     ..Rule::BASE
 };
 
@@ -39,9 +41,7 @@ fn before(context: &Context) -> Option<Proposal> {
 }
 
 fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
-    let refused = ["in nvvmAddNVVMContainerToProgram", "may need newer version of nvJitLink"]
-        .iter()
-        .any(|words| log.text.contains(words));
+    let refused = is_refusal(log.text);
     refused
         .then(|| {
             RULE.propose(
@@ -51,4 +51,24 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         })
         .into_iter()
         .collect()
+}
+
+fn is_refusal(log: &str) -> bool {
+    ["in nvvmAddNVVMContainerToProgram", "may need newer version of nvJitLink"]
+        .iter()
+        .any(|words| log.contains(words))
+}
+
+fn link_failed(link: &FailedLink) -> Option<Proposal> {
+    let newer = link.newest_input.filter(|&input| link.linker.version.is_some_and(|linker| linker < input));
+    let is_about_versions =
+        ["Unsupported .version", "newer than toolkit", "LTO IR"].iter().any(|words| link.log.contains(words));
+    (is_refusal(link.log) || (newer.is_some() && (is_about_versions || link.log.is_empty()))).then(|| {
+        let place = link.linker.path.as_ref().map_or(String::new(), |path| format!(" ({})", path.display()));
+        let release = newer.map_or("a newer CUDA release".into(), |release| format!("CUDA {release}"));
+        RULE.propose(
+            format!("{}{place} is older than its input, which is from {release}", link.linker.name()),
+            advice(Tool::Nvrtc, newer),
+        )
+    })
 }

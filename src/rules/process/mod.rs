@@ -5,6 +5,7 @@ pub mod float_environment;
 pub mod grouped_digits;
 pub mod jitify;
 pub mod jitify_guards;
+pub mod linker_hidden;
 pub mod locale;
 pub mod lto_too_new;
 pub mod nvrtc_missing;

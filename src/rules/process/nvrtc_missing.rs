@@ -68,7 +68,7 @@ pub enum Answer {
 /// For a `dlopen` of `name`. `clients` are the calling library and the program. None leaves the call alone.
 pub fn answer(name: &str, loader_path: &[PathBuf], clients: &[PathBuf], policy: &Policy) -> Option<Answer> {
     policy.active(Tool::Nvrtc).find(|rule| rule.name == RULE.name)?;
-    let (disk, loader_cache) = (Disk::default(), std::fs::read("/etc/ld.so.cache").unwrap_or_default());
+    let (disk, loader_cache) = (Disk, std::fs::read("/etc/ld.so.cache").unwrap_or_default());
     let holds_any = |folder: &PathBuf| !disk.list_fitting(folder, "libnvrtc.so*").is_empty();
     if loader_path.iter().any(|folder| folder.join(name).is_file())
         || contains(&loader_cache, &format!("{name}\0"))

@@ -22,7 +22,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub fn read(path: &Path, known: &mut Vec<&'static Rule>) -> Vec<String> {
     let is_rules = |name: &String| name.to_ascii_lowercase().ends_with(".toml") && !name.starts_with('.');
     let files = if path.is_dir() {
-        Disk::default().list(path).iter().filter(|name| is_rules(name)).map(|name| path.join(name)).collect()
+        Disk.list(path).iter().filter(|name| is_rules(name)).map(|name| path.join(name)).collect()
     } else {
         vec![path.to_owned()]
     };

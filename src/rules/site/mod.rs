@@ -90,11 +90,6 @@ impl SiteRule {
             && fits(&self.caller, context.host.caller.as_deref())
     }
 
-    /// All of it that can change what this compile gets.
-    pub fn identity(&self, context: &Context) -> String {
-        if self.applies(context) { format!("{self:?}") } else { String::new() }
-    }
-
     pub fn after(&self, rule: &'static Rule, context: &Context, log: &CompileLog) -> Option<Proposal> {
         if !log.text.contains(&self.log) || !self.applies(context) {
             return None;

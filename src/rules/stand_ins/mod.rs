@@ -3,7 +3,7 @@
 
 mod template;
 
-use crate::{model::overlay::Overlay, rules::own_code::tokens, strings::matching::fits};
+use crate::{cuda::tokens, model::overlay::Overlay, strings::matching::fits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {

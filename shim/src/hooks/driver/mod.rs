@@ -22,7 +22,7 @@ use cuguard_core::{
 
 use crate::{
     hooks::stubs::forward_noting_stub,
-    runtime::{console::say, neighbours, report, settings::settings, shield::shielded},
+    runtime::{neighbours, report, report::say, settings::settings, shield::shielded},
 };
 
 type Handle = *mut c_void;
@@ -35,7 +35,7 @@ const NOT_SUPPORTED: c_int = 801;
 
 api! {
     /// One loaded libcuda.
-    Driver { slots: [0, 1, 2, 3], absent: NOT_SUPPORTED, needs: [cuModuleLoadData, cuDriverGetVersion] }
+    Driver { slots: [0, 1, 2, 3], absent: NOT_SUPPORTED, needs: [cuModuleLoadData, cuDriverGetVersion], aliases: [] }
     thunked {}
     hooked {
         fn cuModuleLoadData(module: *mut Handle, image: *const c_void) => loads::module_load_data;

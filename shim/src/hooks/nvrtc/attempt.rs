@@ -6,7 +6,7 @@ use cuguard_core::model::{compiler::Attempt, request::ThreadState};
 
 use super::Nvrtc;
 use crate::{
-    hooks::nvrtc::{Handle, Strings},
+    hooks::{c_text::Strings, nvrtc::Handle},
     os::errno::set_errno,
     runtime::thread_state::in_thread_state,
 };

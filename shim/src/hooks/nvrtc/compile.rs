@@ -1,6 +1,7 @@
 //! The hook on `nvrtcCompileProgram`.
 
 use std::{
+    borrow::Cow,
     cell::Cell,
     ffi::c_int,
     sync::Arc,
@@ -12,10 +13,14 @@ use cuguard_core::{
     files::disk::Disk,
     journal::{call::Call, record::Record},
     model::{
-        compiler::Host,
+        compiler::{Host, SUCCESS},
+        outcome::milliseconds,
         request::{MAX_ITEMS, MAX_TEXT_BYTES, Request},
     },
-    pipeline::{self, CallResult},
+    pipeline::{
+        compile::CallResult,
+        {self},
+    },
     rules::context::Surroundings,
     settings::Mode,
 };
@@ -24,12 +29,20 @@ use super::{
     Handle,
     attempt::{Arguments, Errno, attempt},
     describe::describe,
-    programs::{self, Answers, NameExpression, Reader, Tracked, Unread},
-    session::{Session, c_string},
+    programs::{self, Answers, NameExpression, Tracked},
+    session::Session,
 };
 use crate::{
-    hooks::stubs::{forward_noting_stub, note_arrival},
-    runtime::{console::say, floats, locale, neighbours, report, settings::settings, shield::shielded},
+    hooks::{
+        c_text::{Reader, Unread, c_string},
+        stubs::{forward_noting_stub, note_arrival},
+    },
+    runtime::{
+        floats, locale, neighbours, report,
+        report::{Begun, say},
+        settings::settings,
+        shield::shielded,
+    },
 };
 
 thread_local!(static GUARDING: Cell<bool> = const { Cell::new(false) });
@@ -78,14 +91,19 @@ unsafe fn compile(arguments: &Arguments, errno: &Errno, after_fault: bool) -> c_
         caller: settings.replayed_caller.as_ref().map(|path| path.to_string_lossy().into()).or(caller),
         ..versions
     };
-    let disk = if settings.cache.is_some() { Disk::remembering() } else { Disk::default() };
-    let surroundings = Surroundings::new(&described.info, &host, settings, &disk);
-
+    let surroundings = Surroundings::new(&described.info, &host, settings, &Disk);
+    let call = Call {
+        mode: settings.mode,
+        compiler: &described.info,
+        host: &host,
+        request: request.as_ref().map_err(|reason| *reason),
+    };
+    let begun = Begun::new(started, &call, &surroundings);
     let compiled = if let (Ok(request), Some(tracked)) = (&request, &tracked) {
         // SAFETY: the caller's promise, and the request was read from these arguments.
         let mut session = unsafe { Session::new(arguments, errno, &described, tracked, request) };
         GUARDING.set(true);
-        let mut compiled = pipeline::compile(request, &mut session, &surroundings);
+        let mut compiled = pipeline::compile::compile(request, &mut session, &surroundings);
         GUARDING.set(false);
         let answers = Arc::new(answers(request, &mut compiled, session.copy(), tracked));
         programs::with(nvrtc, arguments.program, |tracked| tracked.answers = answers);
@@ -101,23 +119,20 @@ unsafe fn compile(arguments: &Arguments, errno: &Errno, after_fault: bool) -> c_
             return result;
         }
         // The fault may have been in a rule.
-        pipeline::forwarded(first, settings, (!after_fault).then_some(&surroundings))
+        pipeline::compile::forwarded(first, settings, (!after_fault).then_some(&surroundings))
     };
 
-    let CallResult { outcome, cache, capture, warnings, .. } = &compiled;
-    let call = Call {
-        duration: clock.elapsed(),
-        mode: settings.mode,
-
-        compiler: &described.info,
-        host: &host,
-        request: request.as_ref().map_err(|reason| *reason),
-        cache: cache.as_ref(),
-        capture: capture.as_deref(),
-    };
+    let CallResult { outcome, cache, capture, by_worker, waited, warnings, .. } = &compiled;
     // The compile is done, so a fault from here on must not repeat it.
     shielded(|| {
-        report::record(started, || Record::of_compile(&call, outcome));
+        begun.finish(|record| Record {
+            duration_ms: Some(milliseconds(clock.elapsed())),
+            waited_ms: (!waited.is_zero()).then(|| milliseconds(*waited)),
+            cache: cache.clone(),
+            worker: *by_worker,
+            capture: capture.as_deref().map(Cow::from),
+            ..record.finished(outcome)
+        });
         warnings.iter().for_each(|warning| report::warn(warning));
         let program = call.request.map_or("a program".into(), |request| request.program.display_name());
         say(|console| console.compile(settings, &described.info.name(), &program, outcome));
@@ -182,6 +197,7 @@ fn answers(request: &Request, compiled: &mut CallResult, copy: Option<Handle>, t
         cubin: compiled.cubin.take().map(Result::ok),
         name_expressions,
         cached_is_current: served.is_some(),
+        has_failed: compiled.outcome.attempts.last().result != SUCCESS,
         cached: served.map(Arc::new).or(tracked.answers.cached.clone()),
     }
 }

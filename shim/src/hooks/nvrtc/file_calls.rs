@@ -1,17 +1,31 @@
-//! Notes the files that NVRTC opens. Only NVRTC's own imports are replaced, and only for a capture or the cache.
+//! Notes the files that NVRTC opens, and shows it the folders in memory. Only NVRTC's own imports are replaced, and only
+//! for a capture, the cache or such a folder.
 
 use std::{
     cell::RefCell,
     ffi::{CStr, OsStr, c_char, c_int},
+    fs::File,
+    mem,
     mem::ManuallyDrop,
-    os::unix::ffi::OsStrExt,
+    os::{
+        fd::{FromRawFd, IntoRawFd},
+        unix::{ffi::OsStrExt, fs::FileExt},
+    },
     path::Path,
+    ptr,
 };
 
-use cuguard_core::files::opened::OpenedFiles;
+use cuguard_core::files::{
+    in_memory,
+    in_memory::Node,
+    opened::{OpenedFiles, content_digest},
+};
 
 use super::Nvrtc;
-use crate::{elf::redirect::replace_imports, runtime::shield::shielded};
+use crate::{
+    elf::redirect::replace_imports, hooks::c_text::c_string, os::signals::NoWriteSignals,
+    runtime::shield::shielded,
+};
 
 // NVRTC reads headers on the calling thread. With no destructor, this still works while the thread exits.
 thread_local!(static CURRENT: RefCell<ManuallyDrop<Option<OpenedFiles>>> = const { RefCell::new(ManuallyDrop::new(None)) });
@@ -39,32 +53,79 @@ pub fn during<T>(watch: &mut Option<OpenedFiles>, work: impl FnOnce() -> T) -> T
 }
 
 /// # Safety
-/// `path` is a C string.
-unsafe fn tell(path: *const c_char, note: impl FnOnce(&mut OpenedFiles, &Path)) {
+/// `path` is null or a C string that outlives `'a`.
+unsafe fn path_of<'a>(path: *const c_char) -> Option<&'a Path> {
     // SAFETY: the caller's promise.
-    let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()));
-    shielded(|| CURRENT.with_borrow_mut(|current| current.as_mut().map(|watch| note(watch, path))));
+    (!path.is_null()).then(|| Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes())))
+}
+
+fn tell(note: impl FnOnce(&mut OpenedFiles)) {
+    shielded(|| CURRENT.with_borrow_mut(|current| current.as_mut().map(note)));
+}
+
+fn in_memory(path: Option<&Path>) -> Option<Node> {
+    shielded(|| in_memory::look_up(path?))?
+}
+
+/// A stream that has a descriptor, as NVRTC expects of a header.
+fn stream_of(text: &str) -> Option<*mut libc::FILE> {
+    // SAFETY: the name is a C string.
+    let descriptor =
+        unsafe { libc::syscall(libc::SYS_memfd_create, c"cuguard".as_ptr(), libc::MFD_CLOEXEC) } as c_int;
+    // SAFETY: the descriptor is new, and ours alone.
+    let file = (descriptor >= 0).then(|| unsafe { File::from_raw_fd(descriptor) })?;
+    let _quiet = NoWriteSignals::new();
+    file.write_all_at(text.as_bytes(), 0).ok()?;
+    // SAFETY: the stream takes the descriptor over.
+    Some(unsafe { libc::fdopen(file.into_raw_fd(), c"r".as_ptr()) })
 }
 
 unsafe extern "C" fn fopen(path: *const c_char, mode: *const c_char) -> *mut libc::FILE {
     // SAFETY: NVRTC's own arguments, which are two C strings.
-    unsafe {
-        if !path.is_null() && CStr::from_ptr(mode).to_bytes().starts_with(b"r") {
-            tell(path, OpenedFiles::note);
-        }
-        libc::fopen(path, mode)
+    let to_read = unsafe { path_of(path).filter(|_| CStr::from_ptr(mode).to_bytes().starts_with(b"r")) };
+    to_read.inspect(|path| tell(|watch| watch.note(path)));
+    match in_memory(to_read) {
+        Some(Node::File(text)) => stream_of(text).unwrap_or(ptr::null_mut()),
+        // SAFETY: both are C strings.
+        Some(Node::Link(target)) => unsafe {
+            libc::fopen(c_string(target.as_os_str().as_bytes()).as_ptr(), mode)
+        },
+        // SAFETY: NVRTC's own arguments.
+        _ => unsafe { libc::fopen(path, mode) },
     }
 }
 
 unsafe extern "C" fn stat(path: *const c_char, status: *mut libc::stat) -> c_int {
-    // SAFETY: NVRTC's own arguments. Success shows that the path is a C string, and fills `status`.
-    unsafe {
-        let result = libc::stat(path, status);
-        if result == 0 {
-            tell(path, |watch, path| watch.note_if_alias(path, ((*status).st_dev, (*status).st_ino)));
-        }
-        result
-    }
+    // SAFETY: NVRTC's own argument, a C string.
+    let asked = unsafe { path_of(path) };
+    // SAFETY: `status` is NVRTC's to fill, and all zeroes is a valid `stat`.
+    let make_up = |kind, (device, inode), size: usize| unsafe {
+        let mut made: libc::stat = mem::zeroed();
+        (made.st_mode, made.st_dev, made.st_ino, made.st_size, made.st_nlink) =
+            (kind | 0o555, device, inode, size as i64, 1);
+        status.write(made);
+        0
+    };
+    let result = match in_memory(asked) {
+        Some(Node::File(text)) => make_up(libc::S_IFREG, in_memory::identity_of(text), text.len()),
+        Some(Node::Folder(_)) => make_up(
+            libc::S_IFDIR,
+            (0, asked.map_or(0, |path| content_digest(path.as_os_str().as_bytes()) as u64)),
+            0,
+        ),
+        // SAFETY: the path is a C string, and `status` is NVRTC's to fill.
+        Some(Node::Link(target)) => unsafe {
+            libc::stat(c_string(target.as_os_str().as_bytes()).as_ptr(), status)
+        },
+        // SAFETY: NVRTC's own arguments.
+        None => unsafe { libc::stat(path, status) },
+    };
+    // SAFETY: success has filled it.
+    let filled = (result == 0).then(|| unsafe { &*status });
+    let seen =
+        filled.map(|status| ((status.st_dev, status.st_ino), (status.st_mtime, status.st_size as u64)));
+    asked.inspect(|path| tell(|watch| watch.note_status(path, seen)));
+    result
 }
 
 /// `stat` before glibc 2.33. On 64-bit Linux its structure has only one version.

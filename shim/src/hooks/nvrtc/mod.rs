@@ -10,9 +10,10 @@ mod session;
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
+use crate::hooks::c_text::Strings;
+
 /// An `nvrtcProgram`. The guard never looks behind it.
 pub type Handle = usize;
-pub type Strings = *const *const c_char;
 
 pub const INVALID_INPUT: c_int = 3;
 pub const NO_NAME_EXPRESSIONS_AFTER_COMPILATION: c_int = 8;
@@ -24,7 +25,7 @@ api! {
     Nvrtc {
         slots: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15],
         absent: INTERNAL_ERROR,
-        needs: [nvrtcCompileProgram, nvrtcCreateProgram, nvrtcDestroyProgram]
+        needs: [nvrtcCompileProgram, nvrtcCreateProgram, nvrtcDestroyProgram], aliases: []
     }
     thunked {
         fn nvrtcCompileProgram(program: Handle, count: c_int, options: Strings) => compile_thunk;

@@ -150,7 +150,9 @@ pub unsafe fn lowered_name(
     lowered: *mut *const c_char,
 ) -> c_int {
     let elsewhere = answers(nvrtc, program).filter(|answers| {
-        (answers.cached_is_current || answers.copy.is_some()) && !expression.is_null() && !lowered.is_null()
+        ((answers.cached_is_current && !answers.has_failed) || answers.copy.is_some())
+            && !expression.is_null()
+            && !lowered.is_null()
     });
     let Some(answers) = elsewhere else {
         // SAFETY: the caller's own arguments.

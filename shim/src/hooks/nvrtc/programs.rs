@@ -9,11 +9,18 @@ use std::{
 use cuguard_core::model::{
     compiler::SUCCESS,
     outcome::Outputs,
-    request::{Header, MAX_ITEMS, MAX_TEXT_BYTES, Program},
+    request::{Header, Program},
 };
 
-use super::{Function, Handle, NO_NAME_EXPRESSIONS_AFTER_COMPILATION, Nvrtc, Strings};
-use crate::{hooks::stubs::forward_noting_stub, os::fork::ForkSafeMutex, runtime::shield::shielded};
+use super::{Function, Handle, NO_NAME_EXPRESSIONS_AFTER_COMPILATION, Nvrtc};
+use crate::{
+    hooks::{
+        c_text::{Reader, Strings, Unread},
+        stubs::forward_noting_stub,
+    },
+    os::fork::ForkSafeMutex,
+    runtime::shield::shielded,
+};
 
 /// By the library's epoch and the handle.
 static PROGRAMS: ForkSafeMutex<BTreeMap<(u64, Handle), Tracked>> = ForkSafeMutex::new(BTreeMap::new());
@@ -43,6 +50,7 @@ pub struct Answers {
     /// It stays after a later compile, since the caller may hold pointers into it.
     pub cached: Option<Arc<Outputs>>,
     pub cached_is_current: bool,
+    pub has_failed: bool,
 }
 
 #[derive(Clone)]
@@ -85,48 +93,6 @@ pub unsafe fn create(
         });
     }
     result
-}
-
-pub enum Unread {
-    Invalid,
-    TooLarge,
-}
-
-/// Reads the host's strings, up to the guard's limits.
-pub struct Reader {
-    bytes_left: usize,
-}
-
-impl Reader {
-    pub fn new() -> Self {
-        Self { bytes_left: MAX_TEXT_BYTES }
-    }
-
-    /// # Safety
-    /// `text` is null or a C string that outlives `'a`.
-    unsafe fn string<'a>(&mut self, text: *const c_char) -> Result<&'a [u8], Unread> {
-        if text.is_null() {
-            return Err(Unread::Invalid);
-        }
-        // SAFETY: the caller's promise.
-        let bytes =
-            unsafe { std::slice::from_raw_parts(text.cast(), libc::strnlen(text, self.bytes_left + 1)) };
-        self.bytes_left = self.bytes_left.checked_sub(bytes.len()).ok_or(Unread::TooLarge)?;
-        Ok(bytes)
-    }
-
-    /// # Safety
-    /// `list` is null or holds `count` pointers, each null or a C string that outlives `'a`.
-    pub unsafe fn strings<'a>(&mut self, list: Strings, count: c_int) -> Result<Vec<&'a [u8]>, Unread> {
-        match usize::try_from(count) {
-            Ok(count) if count > MAX_ITEMS => Err(Unread::TooLarge),
-            Ok(count) if count == 0 || !list.is_null() => {
-                // SAFETY: the caller's promise.
-                (0..count).map(|index| unsafe { self.string(*list.add(index)) }).collect()
-            }
-            _ => Err(Unread::Invalid),
-        }
-    }
 }
 
 /// # Safety

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     elf::objects,
-    hooks::{driver::linker, nvrtc::file_calls},
+    hooks::{c_text::c_string, driver::linker, nvrtc::file_calls},
     os::signals::NoWriteSignals,
     runtime::{settings::settings, thread_state::in_thread_state},
 };
@@ -55,10 +55,6 @@ impl CList {
         let owned: Vec<_> = texts.into_iter().map(c_string).collect();
         Self { pointers: owned.iter().map(|text| text.as_ptr()).collect(), _owned: owned }
     }
-}
-
-pub fn c_string(text: &[u8]) -> CString {
-    CString::new(text).unwrap_or_default()
 }
 
 impl<'a> Session<'a> {
@@ -160,6 +156,13 @@ impl Compiler for Session<'_> {
         unsafe { self.arguments.nvrtc.ptx(self.copy().unwrap_or(self.arguments.program)) }
     }
 
+    fn reads_from_memory(&mut self) -> bool {
+        let watched =
+            self.described.watched.load(Ordering::Acquire) || file_calls::install(self.arguments.nvrtc);
+        self.described.watched.store(watched, Ordering::Release);
+        watched
+    }
+
     fn load_library(&mut self, path: &Path) -> Result<(), String> {
         // SAFETY: the path is a C string. The library stays loaded, for NVRTC to find by its name.
         if !unsafe {
@@ -204,25 +207,26 @@ unsafe fn message(text: *const c_char) -> String {
 }
 
 impl LoadedNvrtc for Session<'_> {
-    fn watch_files(&mut self) -> bool {
-        let watched =
-            self.described.watched.load(Ordering::Acquire) || file_calls::install(self.arguments.nvrtc);
-        self.described.watched.store(watched, Ordering::Release);
-        self.watch.get_or_insert_default();
-        watched
+    fn watch_files(&mut self, opened: OpenedFiles) -> bool {
+        self.watch = Some(opened);
+        self.reads_from_memory()
     }
 
-    fn opened_files(&self) -> OpenedFiles {
-        self.watch.clone().unwrap_or_default()
+    fn take_opened_files(&mut self) -> OpenedFiles {
+        self.watch.take().unwrap_or_default()
     }
 
-    fn outputs(&self) -> Option<Outputs> {
+    fn outputs(&self, result: c_int) -> Option<Outputs> {
         let (program, request) = self
             .copy
             .as_ref()
             .map_or((self.arguments.program, self.original), |(copy, request)| (*copy, request));
         // SAFETY: the program is alive for the length of the call.
-        unsafe { self.arguments.nvrtc.outputs(program, &request.name_expressions) }
+        unsafe {
+            self.arguments
+                .nvrtc
+                .outputs(program, if result == SUCCESS { &request.name_expressions } else { &[] })
+        }
     }
 
     fn loaded_stamp(&self) -> Option<Stamp> {

@@ -1,9 +1,11 @@
 //! A call of `nvrtcCompileProgram`: the repair loop, with the cache and the capture around it.
 
+use std::time::Duration;
+
 use crate::{
-    cache,
+    cache::compiles::{Caching, Seen},
     cuda::compile_log::CompileLog,
-    journal::{capture::Capture, console},
+    journal::{capture::Capture, capture_store, console, folder::JournalFolder},
     model::{
         compiler::{Attempt, LoadedNvrtc, SUCCESS},
         outcome::{Attempts, CacheUse, Outcome, Outputs, Status},
@@ -27,66 +29,50 @@ pub struct CallResult {
     pub name_expressions: Vec<Vec<u8>>,
     /// What the caller is to read, where that is not what its program now holds.
     pub log: Option<Vec<u8>>,
-    /// From the cache. NVRTC has then compiled nothing.
+    /// From the cache or a worker. The host's NVRTC has then not made the last attempt.
     pub served: Option<Outputs>,
     /// What the cubin calls give, or why they fail, where NVRTC made no cubin.
     pub cubin: Option<Result<Vec<u8>, String>>,
     pub cache: Option<CacheUse>,
     pub capture: Option<String>,
+    pub by_worker: bool,
+    /// For another thread, process or worker.
+    pub waited: Duration,
     pub warnings: Vec<String>,
 }
 
 pub fn compile<N: LoadedNvrtc>(request: &Request, nvrtc: &mut N, surroundings: &Surroundings) -> CallResult {
     let settings = surroundings.settings;
-    let mut warnings = vec![];
     let preflight = Preflight::new(request, nvrtc, surroundings);
-    let watched = settings.capture.is_some() && nvrtc.watch_files();
-    let work = |nvrtc: &mut N| retry_loop::attempt_and_repair(&preflight.request, nvrtc, surroundings);
-    let (attempts, served, cache) = match &settings.cache {
-        Some(folder) => {
-            let answer = cache::get_or_compute(folder, &preflight.request, nvrtc, surroundings, work);
-            warnings.extend(answer.warning);
-            (answer.attempts, answer.served, Some(answer.used))
-        }
-        None => (work(nvrtc), None, None),
-    };
+    let mut caching = Caching::new(nvrtc, surroundings.compiler, settings);
+    let attempts = retry_loop::attempt_and_repair(&preflight.request, &mut caching, surroundings);
+    let Seen { served, used: cache, by_worker, waited, headers, mut warnings } = caching.finish(&attempts);
     let name_expressions = preflight.request.name_expressions.clone();
     let mut outcome = preflight.conclude(attempts, settings);
 
     let wanted = settings.capture == Some(CaptureMode::All)
         || (outcome.status != Status::Ok && !outcome.attempts.deliberate);
     let capture =
-        settings.journal.as_ref().filter(|_| settings.capture.is_some() && wanted).and_then(|journal| {
-            let mut opened = nvrtc.opened_files();
-            served.iter().flat_map(|served| &served.headers_read).for_each(|path| opened.note(path));
-            if !watched {
-                warnings.push(
-                    "this NVRTC's file calls cannot be watched, so captures lack the headers from the disk"
-                        .into(),
-                );
-            }
-            let saved = Capture::new(request, surroundings, &outcome, &opened, settings.journal_size)
-                .and_then(|capture| capture.save(journal, settings.journal_size));
+        JournalFolder::of(settings).filter(|_| settings.capture.is_some() && wanted).and_then(|journal| {
+            let saved = Capture::new(request, surroundings, &outcome, &headers)
+                .and_then(|capture| capture_store::save(capture, &journal, settings.journal_size));
             saved
                 .map_err(|error| {
-                    warnings.push(format!("a capture was not saved in {}: {error}", journal.display()))
+                    warnings.push(format!("a capture was not saved in {}: {error}", journal.path.display()))
                 })
                 .ok()
         });
-    let served = served.map(|served| served.outputs);
+
     let mut log = failure_log(request, &outcome, surroundings).or_else(|| Some(served.as_ref()?.log.clone()));
     let cubin = outcome.attempts.assembly.as_ref().map(|assembly| {
-        let ptx = served
-            .as_ref()
-            .and_then(|served| served.images.get("nvrtcGetPTX").cloned())
-            .unwrap_or_else(|| nvrtc.ptx());
+        let ptx = served.as_ref().map_or_else(|| nvrtc.ptx(), Outputs::ptx);
         cubin::for_caller(nvrtc, ptx, assembly, &mut outcome.findings)
     });
     if let Some(Err(reason)) = &cubin {
         let last = outcome.attempts.retries.last().map(|retry| retry.attempt.log.clone());
         log = Some([log.or(last).unwrap_or_default(), format!("cuguard: {reason}\n").into()].concat());
     }
-    CallResult { outcome, name_expressions, log, served, cubin, cache, capture, warnings }
+    CallResult { outcome, name_expressions, log, served, cubin, cache, capture, by_worker, waited, warnings }
 }
 
 /// The first attempt's own words, and then the diagnosis.
@@ -119,6 +105,8 @@ pub fn forwarded(first: Attempt, policy: &Policy, surroundings: Option<&Surround
         cubin: None,
         cache: None,
         capture: None,
+        by_worker: false,
+        waited: Duration::ZERO,
         warnings: vec![],
     }
 }

@@ -1,0 +1,120 @@
+//! A cache as one tar file. An import takes names from it, and never paths.
+
+use std::{collections::BTreeSet, fs::File, io, io::Read, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use cuguard_core::{
+    cache::{
+        envelope::{FileKind, MAX_BYTES, Name},
+        folder::{CacheFolder, VERSION_FOLDER},
+        format_1,
+        manifest::Manifest,
+        storage::Storage,
+    },
+    files::disk::Disk,
+    strings::matching::base_name,
+};
+use serde::Serialize;
+
+use super::Done;
+use crate::{output::write_to, ui, unpack::unpacked};
+
+#[derive(Default, Serialize)]
+struct Moved {
+    files: u64,
+    /// Damaged, foreign or too large.
+    refused: u64,
+}
+
+fn name_of(path: &str) -> Option<Name> {
+    Name::parse(base_name(path))
+        .filter(|name| path == format!("{VERSION_FOLDER}/{}/{}", &name.as_str()[..2], name.as_str()))
+}
+
+fn is_whole(name: &Name, sealed: &[u8]) -> bool {
+    if name.kind == FileKind::Manifest {
+        Manifest::open(name, sealed).is_some()
+    } else {
+        name.open(sealed).is_some()
+    }
+}
+
+pub fn export(folder: &CacheFolder, file: &Path) -> Result<Done> {
+    let (mut moved, _progress) = (Moved::default(), ui::spinner("writing the cache"));
+    write_to(file, |out| {
+        let mut archive = tar::Builder::new(out);
+        for path in folder.files().collect::<BTreeSet<_>>() {
+            let inside = path.strip_prefix(&folder.top)?.to_string_lossy();
+            let is_entry = |bytes: &Vec<u8>| {
+                name_of(&inside).is_some_and(|name| is_whole(&name, bytes))
+                    || format_1::is_entry(&inside, bytes)
+            };
+            let Some(bytes) = Disk.content(&path).map(|(bytes, _)| bytes).filter(is_entry) else {
+                moved.refused += 1;
+                continue;
+            };
+            let mut header = tar::Header::new_gnu();
+            header.set_size(bytes.len() as u64);
+            header.set_mode(0o644);
+            archive.append_data(&mut header, &*inside, &*bytes)?;
+            moved.files += 1;
+        }
+        Ok(archive.finish()?)
+    })?;
+    Ok(Done::new(
+        "exported",
+        &moved,
+        format!("exported {} files, and left out {} that are damaged", moved.files, moved.refused),
+        true,
+    ))
+}
+
+pub fn import(folder: &CacheFolder, file: &Path) -> Result<Done> {
+    let (mut moved, _progress) = (Moved::default(), ui::spinner("reading the file"));
+    let not_whole = || format!("{} is not a whole file from `cuguard cache export`", file.display());
+    let input: Box<dyn Read> = if file == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(file).with_context(|| format!("cannot read {}", file.display()))?)
+    };
+    let mut archive = tar::Archive::new(unpacked(input)?);
+    // Raw, since a long name could be of any size, and ours are short.
+    for entry in archive.entries().with_context(not_whole)?.raw(true) {
+        let mut entry = entry.ok().with_context(not_whole)?;
+        let (kind, mut bytes) = (entry.header().entry_type(), vec![]);
+        if kind.is_dir() || kind.is_pax_local_extensions() {
+            continue;
+        }
+        let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        let fits = kind.is_file()
+            && entry.size() < MAX_BYTES as u64
+            && folder.has_room_for([entry.size() as usize].into_iter());
+        if fits {
+            ensure!(
+                entry.read_to_end(&mut bytes).with_context(not_whole)? as u64 == entry.size(),
+                not_whole()
+            );
+        }
+        let is_taken = fits
+            && match name_of(&path).filter(|name| is_whole(name, &bytes)) {
+                Some(name) => folder.add(&name, &bytes).map(|()| true)?,
+                None => format_1::import(folder, &path, &bytes)?,
+            };
+        if is_taken {
+            moved.files += 1;
+        } else {
+            moved.refused += 1;
+            (moved.refused <= 10).then(|| {
+                ui::complain(&format!("refused {path}: it is damaged, too large, or no entry of a cache"))
+            });
+        }
+    }
+    // A tar file ends in two empty blocks, of which the reader has taken one.
+    archive.into_inner().read_exact(&mut [0; 512]).with_context(not_whole)?;
+    Ok(Done::new(
+        "imported",
+        &moved,
+        format!("imported {} files, and refused {}", moved.files, moved.refused),
+        moved.refused == 0,
+    ))
+}

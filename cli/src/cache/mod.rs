@@ -1,0 +1,136 @@
+mod archive;
+mod warm;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use cuguard_core::{cache::folder::CacheFolder, settings::CacheMode};
+use indicatif::DecimalBytes;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{output::is_stdout, serve, ui};
+
+/// Look after the compile cache
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  cuguard cache stats
+  cuguard cache prune --size 500M --dir /scratch/kernels
+  cuguard cache clear
+  cuguard cache export kernels.tar            and elsewhere: cuguard cache import kernels.tar
+  cuguard cache warm logs/ --cache /opt/kernels    compile the captures in logs/, with no GPU
+
+`cuguard report` shows hits and the time that they saved.
+Exit status 1: import met a damaged entry, or warm could not compile a capture.")]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+    /// The cache's folder, in place of CUGUARD_CACHE
+    #[arg(long, visible_alias = "cache", global = true)]
+    dir: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Count the entries and their size
+    Stats,
+    /// Remove the least recently used entries until the rest fit
+    Prune {
+        /// The size to get under, in place of CUGUARD_CACHE_SIZE
+        #[arg(long, value_parser = |text: &str| parse_size::parse_size(text))]
+        size: Option<u64>,
+    },
+    /// Remove every entry
+    Clear,
+    /// Write the cache as one file; - for standard output
+    Export { file: PathBuf },
+    /// Add the entries of such a file, each after a check; - for standard input
+    Import { file: PathBuf },
+    /// Compile captures into the cache, on all cores
+    Warm(warm::Arguments),
+}
+
+pub fn main(arguments: Arguments) -> Result<ExitCode> {
+    let settings = crate::settings();
+    let usual = || settings.cache_remote.as_ref().and_then(|_| CacheFolder::usual_place(&settings).ok());
+    let top = std::path::absolute(
+        arguments
+            .dir
+            .or(settings.cache.clone())
+            .or_else(usual)
+            .context("name the cache with --cache or CUGUARD_CACHE")?,
+    )?;
+    // Whoever fills a cache by hand may write it, whatever mode its readers have.
+    let mode = if settings.cache_mode == CacheMode::Private { CacheMode::Private } else { CacheMode::Shared };
+    let to_fill = || {
+        CacheFolder::open(&top, mode, settings.cache_size)
+            .with_context(|| format!("cannot use {}", top.display()))
+    };
+    ensure!(
+        top.is_dir() || matches!(arguments.action, Action::Import { .. } | Action::Warm(_)),
+        "there is no folder {}",
+        top.display()
+    );
+    let folder = CacheFolder::at(&top);
+    let prune = |size| -> Result<_> {
+        let _progress = ui::spinner("pruning the cache");
+        let removed = folder.prune(size)?;
+        Ok(Done::new(
+            "removed",
+            &removed,
+            format!("removed {} entries, {}", removed.entries, DecimalBytes(removed.bytes)),
+            true,
+        ))
+    };
+    let done = match arguments.action {
+        Action::Stats => settings.cache_remote.as_ref().map(|url| {
+            let remote = serve::describe_remote(url, &settings);
+            Done::new("remote", &remote, remote.to_string(), true)
+        }),
+        Action::Prune { size } => Some(prune(size.unwrap_or(settings.cache_size))?),
+        Action::Clear => Some(prune(0)?),
+        Action::Export { file } if is_stdout(&file) => {
+            return archive::export(&folder, &file).map(|_| ExitCode::SUCCESS);
+        }
+        Action::Export { file } => Some(archive::export(&folder, &file)?),
+        Action::Import { file } => Some(archive::import(&to_fill()?, &file)?),
+        Action::Warm(arguments) => Some(warm::main(arguments, &to_fill()?.top, mode, &settings)?),
+    };
+    let usage = {
+        let _progress = ui::spinner("reading the cache");
+        folder.usage()
+    };
+    if arguments.json {
+        let mut all = json!({"folder": top.to_string_lossy(), "entries": usage.entries, "bytes": usage.bytes, "size_cap": settings.cache_size, "removed": null});
+        done.iter().for_each(|done| all[done.field] = done.value.clone());
+        ui::json(&all)?;
+    } else {
+        done.iter().try_for_each(|done| ui::line(&done.line))?;
+        ui::line(&format!(
+            "{}: {} entries, {} of {}",
+            top.display(),
+            usage.entries,
+            DecimalBytes(usage.bytes),
+            DecimalBytes(settings.cache_size)
+        ))?;
+    }
+    crate::exit_code(done.is_none_or(|done| done.is_well))
+}
+
+/// What an action did, for `--json` and for a reader.
+struct Done {
+    field: &'static str,
+    value: serde_json::Value,
+    line: String,
+    is_well: bool,
+}
+
+impl Done {
+    fn new(field: &'static str, value: &impl Serialize, line: String, is_well: bool) -> Self {
+        Self { field, value: json!(value), line, is_well }
+    }
+}

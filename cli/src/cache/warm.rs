@@ -1,0 +1,230 @@
+//! Fills a cache from captures. Each is compiled under the guard in a child process, as its program would have.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::{OsStr, OsString},
+    num::NonZeroUsize,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    process,
+    sync::{Mutex, PoisonError},
+    thread,
+};
+
+use anyhow::{Result, anyhow, ensure};
+use cuguard_core::{
+    cuda::version::Version,
+    files::trusted,
+    journal::capture::Capture,
+    model::{
+        outcome::{CacheUse, Status},
+        overlay,
+        request::Header,
+    },
+    settings::{CacheMode, Settings},
+    strings::matching::base_name,
+};
+use serde::Serialize;
+
+use super::Done;
+use crate::{
+    child,
+    child::{ChildCompile, Nvrtc, Task},
+    doctor::inventory::nvrtc_at,
+    journal::{is_capture, read, read::each_record},
+    library, replay,
+    replay::stage::{Stage, could_write},
+    serve, ui,
+};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Folders of journals that were written with CUGUARD_CAPTURE=all, or captures
+    #[arg(required = true, value_name = "JOURNAL")]
+    journals: Vec<PathBuf>,
+    /// An NVRTC library, or an install that has one, for the captures of its release; may be repeated. By default, the
+    /// one that the journal names, or else one of that release
+    #[arg(long, value_name = "PATH")]
+    nvrtc: Vec<PathBuf>,
+    /// How many to compile at once; by default, one for each core
+    #[arg(long, short, visible_alias = "workers", value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+}
+
+#[derive(Default, Serialize)]
+struct Warmed {
+    compiled: u64,
+    already_there: u64,
+    /// Those that the cache must bypass, and those that failed when they were captured too.
+    not_cacheable: u64,
+    failed: u64,
+}
+
+struct Oven<'a> {
+    top: &'a Path,
+    mode: CacheMode,
+    given: Vec<(PathBuf, Version)>,
+    /// By the capture's file name.
+    named_in_journals: BTreeMap<OsString, PathBuf>,
+    installed: Mutex<BTreeMap<Option<Version>, Result<PathBuf, String>>>,
+}
+
+/// A journal may be another user's, so the library that it names is loaded only if they could not have put it there.
+fn is_trusted_library(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && trusted::is_trusted(&file))
+        && path.canonicalize().is_ok_and(|real| trusted::check_way_to(&real.with_file_name("")).is_ok())
+        && path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libnvrtc"))
+}
+
+impl Oven<'_> {
+    fn nvrtc_for(&self, file: &Path, capture: &Capture) -> Result<PathBuf> {
+        let given =
+            self.given.iter().find(|(_, version)| capture.nvrtc == Some(*version)).map(|(path, _)| path);
+        if let Some(path) = given
+            .or_else(|| self.named_in_journals.get(file.file_name()?).filter(|path| is_trusted_library(path)))
+        {
+            return Ok(path.clone());
+        }
+        let mut installed = self.installed.lock().unwrap_or_else(PoisonError::into_inner);
+        installed
+            .entry(capture.nvrtc)
+            .or_insert_with(|| replay::installed(capture.nvrtc).map_err(|error| error.to_string()))
+            .clone()
+            .map_err(|why| anyhow!(why))
+    }
+
+    /// None for a capture that no cache could hold.
+    fn compile(&self, file: &Path) -> Result<Option<CacheUse>> {
+        let capture = replay::read(file)?;
+        if capture.unfinished || capture.request.options.iter().any(|option| could_write(&option)) {
+            return Ok(None);
+        }
+        // Where the headers are in place, so is the compile: its entry then holds even if a path reaches the result.
+        let cwd = Path::new(OsStr::from_bytes(&capture.working_directory));
+        let is_in_place = |header: &Header| {
+            cwd.join(OsStr::from_bytes(&header.name)).is_file()
+                || overlay::owns_file(&String::from_utf8_lossy(&header.name))
+        };
+        let stage = (!capture.files.iter().all(is_in_place)).then(|| Stage::set(&capture)).transpose()?;
+        let journal = tempfile::tempdir()?;
+        let (request, cwd) = match &stage {
+            Some(stage) => (&stage.request, &*stage.working_directory),
+            None => (&capture.request, if cwd.is_dir() { cwd } else { journal.path() }),
+        };
+        let mut command = child::command()?;
+        command
+            .current_dir(cwd)
+            .env("PWD", cwd)
+            .env("CUDA_VISIBLE_DEVICES", "")
+            .env("CUGUARD_MODE", "repair")
+            .env("CUGUARD_LOG", "off");
+        command
+            .env("CUGUARD_CACHE", self.top)
+            .env("CUGUARD_CACHE_MODE", if self.mode == CacheMode::Private { "private" } else { "shared" });
+        command
+            .env("CUGUARD_JOURNAL", journal.path())
+            .env("CUGUARD_REPLAYED_CALLER", capture.caller.as_deref().unwrap_or_default());
+        library::preload(
+            command
+                .env_remove("CUGUARD_CAPTURE")
+                .env_remove("CUGUARD_WORKERS")
+                .env_remove("CUGUARD_JOURNAL_MODE"),
+        )?;
+        let task = Task::Compile {
+            library: self.nvrtc_for(file, &capture)?,
+            request: request.clone(),
+            load_builtins: true,
+            launch: false,
+        };
+        let compiled: ChildCompile = child::ask(&mut command, &task)?;
+        let (mut used, mut has_failed) = (None, true);
+        each_record(&[journal.path().into()], &mut |record, _| {
+            (used, has_failed) =
+                (record.cache.clone(), record.outcome == Some(Status::Failed) && !record.deliberate);
+            Ok(())
+        })?;
+        let error =
+            compiled.log.lines().find(|line| line.contains("error")).unwrap_or("it no longer compiles");
+        ensure!(!has_failed || capture.outcome == Status::Failed, "{error}");
+        Ok(used)
+    }
+}
+
+pub fn main(arguments: Arguments, top: &Path, mode: CacheMode, settings: &Settings) -> Result<Done> {
+    let mut captures = BTreeSet::new();
+    for entry in arguments.journals.iter().flat_map(walkdir::WalkDir::new) {
+        let entry = entry?;
+        let is_named = entry.depth() == 0 && !read::is_journal(entry.path());
+        captures.extend(
+            (entry.path().is_file() && (is_named || is_capture(entry.path()))).then(|| entry.into_path()),
+        );
+    }
+    let mut named_in_journals = BTreeMap::new();
+    for journal in arguments.journals.iter().filter(|path| path.is_dir() || read::is_journal(path)) {
+        each_record(std::slice::from_ref(journal), &mut |record, _| {
+            let Some(capture) = record.capture.as_deref() else { return Ok(()) };
+            captures.extend(
+                Some(journal.with_file_name(capture))
+                    .filter(|file| journal.is_file() && is_capture(file) && file.is_file()),
+            );
+            named_in_journals.extend(
+                record.nvrtc.as_ref().and_then(|nvrtc| {
+                    Some((base_name(capture).into(), PathBuf::from(nvrtc.path.as_deref()?)))
+                }),
+            );
+            Ok(())
+        })?;
+    }
+    ensure!(
+        !captures.is_empty(),
+        "there is no capture there; run the program with CUGUARD_CAPTURE=all and a journal first"
+    );
+    let given = arguments
+        .nvrtc
+        .iter()
+        .map(|path| nvrtc_at(path).and_then(|path| Ok((path.clone(), Nvrtc::at(&path)?.version))));
+    let oven = Oven {
+        top,
+        mode,
+        given: given.collect::<Result<_>>()?,
+        named_in_journals,
+        installed: Mutex::default(),
+    };
+    if settings.cache_remote.is_some() {
+        serve::start::ensure_running(settings, &[], process::id())?;
+    }
+
+    let progress = ui::counter(captures.len() as u64, "compiling");
+    let jobs =
+        arguments.jobs.or(thread::available_parallelism().ok()).map_or(1, usize::from).min(captures.len());
+    let (pending, warmed) = (Mutex::new(captures.iter()), Mutex::new(Warmed::default()));
+    let next = || pending.lock().ok()?.next();
+    let work = || {
+        while let Some(file) = next() {
+            let done = oven.compile(file);
+            let mut warmed = warmed.lock().unwrap_or_else(PoisonError::into_inner);
+            match done {
+                Ok(Some(CacheUse::Hit { .. })) => warmed.already_there += 1,
+                Ok(Some(CacheUse::Miss { stored: true, .. })) => warmed.compiled += 1,
+                Ok(_) => warmed.not_cacheable += 1,
+                Err(error) => {
+                    progress.suspend(|| ui::complain(&format!("{}: {error:#}", file.display())));
+                    warmed.failed += 1;
+                }
+            }
+            ui::advance(&progress);
+        }
+    };
+    thread::scope(|scope| (0..jobs).for_each(|_| _ = scope.spawn(work)));
+    serve::start::wait_for_uploads(settings);
+    let warmed = warmed.into_inner()?;
+    let Warmed { compiled, already_there, not_cacheable, failed } = warmed;
+    Ok(Done::new(
+        "warmed",
+        &warmed,
+        format!(
+            "{compiled} compiled, {already_there} already there, {not_cacheable} not cacheable, {failed} failed"
+        ),
+        failed == 0,
+    ))
+}

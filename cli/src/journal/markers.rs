@@ -1,0 +1,91 @@
+//! The markers of compiles that have begun, and whether their processes still run.
+
+use std::{
+    fs::File,
+    io,
+    io::{BufRead, BufReader, Read},
+    path::Path,
+    time::Duration,
+};
+
+use anyhow::Result;
+use cuguard_core::journal::{
+    process::{host_name, lifetime_of},
+    writer::MARKER_ENDING,
+};
+use serde::Serialize;
+
+use super::read::{Line, Visit};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fate {
+    Died,
+    /// It was in another host or container, so its process cannot be seen from here.
+    Unknown,
+    Running,
+}
+
+/// A compile of unknown fate that began longer ago counts as dead.
+const LONGEST_COMPILE: Duration = Duration::from_secs(600);
+
+impl Fate {
+    pub fn is_failure(self, record: &Line) -> bool {
+        let is_overdue = || {
+            record.started().is_none_or(|started| started.elapsed().is_ok_and(|age| age > LONGEST_COMPILE))
+        };
+        self == Self::Died || (self == Self::Unknown && is_overdue())
+    }
+
+    pub fn of(record: &Line) -> Self {
+        let Some((then, here)) = record.lifetime.as_ref().zip(lifetime_of("self")) else {
+            return Self::Unknown;
+        };
+        if record.host() != host_name() {
+            return Self::Unknown;
+        }
+        if then.boot != here.boot {
+            return Self::Died;
+        }
+        match lifetime_of(&record.pid.to_string()) {
+            _ if then.pid_namespace != here.pid_namespace => Self::Unknown,
+            Some(now) if now == *then => Self::Running,
+            // `hidepid` hides other users' processes.
+            None if is_pid_taken(record.pid) && !Path::new(&format!("/proc/{}", record.pid)).exists() => {
+                Self::Unknown
+            }
+            _ => Self::Died,
+        }
+    }
+}
+
+pub fn is_pid_taken(pid: u32) -> bool {
+    let pid = i32::try_from(pid).ok().and_then(rustix::process::Pid::from_raw);
+    pid.is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
+}
+
+pub fn is_marker(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == MARKER_ENDING)
+}
+
+fn first_line(path: &Path) -> io::Result<Vec<u8>> {
+    let mut line = vec![];
+    BufReader::new(File::open(path)?).take(64 << 20).read_until(b'\n', &mut line)?;
+    Ok(line)
+}
+
+/// It visits nothing for a marker that is idle. The outer error is the visitor's.
+pub fn visit(path: &Path, visit: &mut Visit) -> Result<io::Result<()>> {
+    let line = match first_line(path) {
+        Ok(line) if !line.trim_ascii().is_empty() => line,
+        other => return Ok(other.map(drop)),
+    };
+    let record = Line::at_start_of(&line).filter(Line::is_understood);
+    let fate = record.as_ref().map(Fate::of);
+    // The compile may have ended meanwhile, and its process with it.
+    match record {
+        _ if fate != Some(Fate::Running) && first_line(path).ok().as_ref() != Some(&line) => Ok(Ok(())),
+        Some(record) => visit(&record, fate).map(Ok),
+        None => Ok(Err(io::Error::other("this marker of a compile is damaged, or needs a newer cuguard"))),
+    }
+}

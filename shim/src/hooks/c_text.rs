@@ -1,0 +1,54 @@
+//! Reads the host's C strings, and makes ours.
+
+use std::ffi::{CString, c_char, c_int};
+
+use cuguard_core::model::request::{MAX_ITEMS, MAX_TEXT_BYTES};
+
+pub type Strings = *const *const c_char;
+
+/// None of ours holds a NUL.
+pub fn c_string(text: &[u8]) -> CString {
+    CString::new(text).unwrap_or_default()
+}
+
+pub enum Unread {
+    Invalid,
+    TooLarge,
+}
+
+/// Reads the host's strings, up to the guard's limits.
+pub struct Reader {
+    bytes_left: usize,
+}
+
+impl Reader {
+    pub fn new() -> Self {
+        Self { bytes_left: MAX_TEXT_BYTES }
+    }
+
+    /// # Safety
+    /// `text` is null or a C string that outlives `'a`.
+    pub unsafe fn string<'a>(&mut self, text: *const c_char) -> Result<&'a [u8], Unread> {
+        if text.is_null() {
+            return Err(Unread::Invalid);
+        }
+        // SAFETY: the caller's promise.
+        let bytes =
+            unsafe { std::slice::from_raw_parts(text.cast(), libc::strnlen(text, self.bytes_left + 1)) };
+        self.bytes_left = self.bytes_left.checked_sub(bytes.len()).ok_or(Unread::TooLarge)?;
+        Ok(bytes)
+    }
+
+    /// # Safety
+    /// `list` is null or holds `count` pointers, each null or a C string that outlives `'a`.
+    pub unsafe fn strings<'a>(&mut self, list: Strings, count: c_int) -> Result<Vec<&'a [u8]>, Unread> {
+        match usize::try_from(count) {
+            Ok(count) if count > MAX_ITEMS => Err(Unread::TooLarge),
+            Ok(count) if count == 0 || !list.is_null() => {
+                // SAFETY: the caller's promise.
+                (0..count).map(|index| unsafe { self.string(*list.add(index)) }).collect()
+            }
+            _ => Err(Unread::Invalid),
+        }
+    }
+}

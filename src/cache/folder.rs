@@ -1,0 +1,164 @@
+//! The local tier: a folder of sealed files.
+
+use std::{
+    fs,
+    fs::{DirBuilder, File, OpenOptions},
+    io,
+    io::{ErrorKind, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use rustix::fs::{MetadataExt, OpenOptionsExt};
+
+use crate::{
+    cache::{envelope::Name, storage::Storage},
+    files::{disk::Disk, trusted},
+    settings::{CacheMode, Settings},
+};
+
+/// Each format has a folder of its own.
+pub const VERSION_FOLDER: &str = "v2";
+pub(super) const BLOCK: u64 = 4096;
+
+pub struct CacheFolder {
+    /// As the user names it.
+    pub top: PathBuf,
+    mode: CacheMode,
+    pub(super) size_cap: u64,
+}
+
+impl CacheFolder {
+    /// For counting and pruning: it neither makes nor vets the folder.
+    pub fn at(top: &Path) -> Self {
+        Self { top: top.into(), mode: CacheMode::Private, size_cap: u64::MAX }
+    }
+
+    /// The local tier of a user who names only a remote one.
+    pub fn usual_place(settings: &Settings) -> Result<PathBuf, String> {
+        trusted::in_own_folder(&settings.own_folders, |home| trusted::subfolder(home, "cache"))
+    }
+
+    pub fn open(top: &Path, mode: CacheMode, size_cap: u64) -> io::Result<Self> {
+        let folder = Self { top: top.into(), mode, size_cap };
+        for path in [top, &folder.root()] {
+            let metadata = match fs::metadata(path) {
+                Err(_) if folder.is_writable() => {
+                    folder.make_folder(path).and_then(|()| fs::metadata(path))?
+                }
+                // A read-only cache of an earlier format is only cold.
+                Err(error) if path != top && error.kind() == ErrorKind::NotFound => continue,
+                metadata => metadata?,
+            };
+            let trusted = match mode {
+                CacheMode::Private => trusted::is_trusted(&metadata),
+                CacheMode::ReadOnly => metadata.mode() & 0o002 == 0,
+                CacheMode::Shared => true,
+            };
+            if !trusted {
+                return Err(io::Error::other(format!(
+                    "{}; set CUGUARD_CACHE_MODE=shared to trust them",
+                    trusted::untrusted(path)
+                )));
+            }
+        }
+        Ok(folder)
+    }
+
+    pub(super) fn root(&self) -> PathBuf {
+        self.top.join(VERSION_FOLDER)
+    }
+
+    fn path_of(&self, name: &Name) -> PathBuf {
+        self.root().join(&name.as_str()[..2]).join(name.as_str())
+    }
+
+    pub(super) fn is_writable(&self) -> bool {
+        self.mode != CacheMode::ReadOnly
+    }
+
+    /// In a shared cache the umask decides.
+    fn permissions(&self, full: u32) -> u32 {
+        if self.mode == CacheMode::Shared { full } else { full & 0o700 }
+    }
+
+    pub(super) fn make_folder(&self, path: &Path) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(self.permissions(0o777)).create(path)
+    }
+
+    /// A link among the cache's folders could lead the write elsewhere.
+    pub(super) fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
+        if let Some(link) = folder
+            .ancestors()
+            .take_while(|folder| folder.parent() != Some(&self.top) && *folder != self.top)
+            .find(|folder| folder.is_symlink())
+        {
+            return Err(io::Error::other(format!("{} is a link", link.display())));
+        }
+        self.make_folder(folder)?;
+        trusted::write_atomically(path, self.permissions(0o666), bytes)
+    }
+
+    pub(super) fn open_to_append(&self, path: &Path) -> io::Result<File> {
+        let flags = rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::NONBLOCK;
+        OpenOptions::new()
+            .append(true)
+            .create(true)
+            .mode(self.permissions(0o666))
+            .custom_flags(flags.bits() as i32)
+            .open(path)
+    }
+
+    /// The tally's length counts blocks, so that no writer has to walk the folder or take a lock.
+    pub(super) fn write_counted(&self, version_folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let before = fs::metadata(path).map_or(0, |metadata| metadata.len().div_ceil(BLOCK));
+        self.write(path, bytes)?;
+        let added = (bytes.len() as u64).div_ceil(BLOCK).saturating_sub(before);
+        self.open_to_append(&version_folder.join("tally"))?.write_all(&vec![0; added as usize])?;
+        self.make_room(added * BLOCK)
+    }
+
+    /// Whether files of these sizes would outlast the eviction that follows them.
+    pub fn has_room_for(&self, sizes: impl Iterator<Item = usize>) -> bool {
+        sizes.map(|size| size as u64).sum::<u64>() <= self.size_after_eviction()
+    }
+
+    pub(super) fn mark_used(&self, name: &Name) {
+        use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
+        let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+        if self.is_writable() {
+            _ = utimensat(
+                CWD,
+                self.path_of(name),
+                &Timestamps { last_access: now, last_modification: now },
+                AtFlags::SYMLINK_NOFOLLOW,
+            );
+        }
+    }
+
+    pub(super) fn library_digest(&self, label: &str) -> Option<blake3::Hash> {
+        let (text, _) = Disk.content(&self.root().join("libraries").join(label))?;
+        let (digest, check) = text.split_first_chunk::<32>()?;
+        (blake3::hash(digest) == *check).then(|| (*digest).into())
+    }
+
+    pub(super) fn remember_library(&self, label: &str, digest: blake3::Hash) {
+        if self.is_writable() {
+            _ = self.write(
+                &self.root().join("libraries").join(label),
+                &[*digest.as_bytes(), blake3::hash(digest.as_bytes()).into()].concat(),
+            );
+        }
+    }
+}
+
+impl Storage for CacheFolder {
+    fn get(&self, name: &Name) -> io::Result<Option<Vec<u8>>> {
+        Ok(Disk.content(&self.path_of(name)).map(|(bytes, _)| bytes))
+    }
+
+    fn put(&self, name: &Name, sealed: &[u8]) -> io::Result<()> {
+        self.write_counted(&self.root(), &self.path_of(name), sealed)
+    }
+}

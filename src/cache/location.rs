@@ -1,0 +1,148 @@
+//! Where a compile takes place. An entry names each path from one of these anchors, so that it can travel.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    cuda::options::{INCLUDE_PATH, Opt},
+    files::{disk::Disk, parts},
+    model::request::Request,
+    strings::matching::base_name,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Anchor {
+    /// An absolute `-I` folder, counted among those.
+    Root(usize),
+    /// The folder in the program's name.
+    Source,
+    /// The rest of the program's name.
+    Name,
+    Cwd,
+    /// `$PWD`, which debug information prefers.
+    ShellCwd,
+}
+
+/// A path from an anchor, or an absolute one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place(pub Option<Anchor>, pub String);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    pub name: String,
+    pub cwd: String,
+    pub shell_cwd: String,
+    pub roots: Vec<String>,
+    first_root_called: BTreeMap<String, usize>,
+}
+
+/// Whether NVRTC takes and prints the path as it is.
+pub fn is_plain(path: &str) -> bool {
+    !path.contains(|c: char| c.is_control() || "\"'\\,;".contains(c))
+}
+
+/// The folder, if this option names one whose path is no part of the key.
+pub fn root_in<'a>(option: &Opt<'a>) -> Option<&'a str> {
+    let root = option.value.strip_suffix('/').unwrap_or(option.value);
+    (option.name == INCLUDE_PATH && root.starts_with('/') && !root.ends_with('/') && is_plain(root))
+        .then_some(root)
+}
+
+impl Location {
+    pub fn of(request: &Request) -> Option<Self> {
+        str::from_utf8(request.program.name.as_deref().unwrap_or_default()).ok()?;
+        let roots: Vec<String> =
+            request.options.iter().filter_map(|option| Some(root_in(&option)?.into())).collect();
+        Some(Self {
+            name: request.program.display_name().into_owned(),
+            cwd: env::current_dir().ok()?.into_os_string().into_string().ok()?,
+            shell_cwd: env::var_os("PWD").unwrap_or_default().into_string().ok()?,
+            first_root_called: roots.iter().cloned().zip(0..roots.len()).rev().collect(),
+            roots,
+        })
+    }
+
+    pub fn value(&self, anchor: Anchor) -> &str {
+        match anchor {
+            Anchor::Root(index) => self.roots.get(index).map_or("", String::as_str),
+            Anchor::Source => &self.name[..self.name.len() - base_name(&self.name).len()],
+            Anchor::Name => base_name(&self.name),
+            Anchor::Cwd => &self.cwd,
+            Anchor::ShellCwd => &self.shell_cwd,
+        }
+    }
+
+    pub fn digest(&self, pins: &BTreeSet<Anchor>) -> String {
+        blake3::hash(&parts::join(pins.iter().map(|&anchor| self.value(anchor).as_bytes()))).to_hex()[..32]
+            .to_owned()
+    }
+
+    pub fn all_roots(&self) -> impl Iterator<Item = Anchor> + use<> {
+        (0..self.roots.len()).map(Anchor::Root)
+    }
+
+    /// The path from the innermost root that it lies under.
+    pub fn under_root(&self, path: &str) -> Option<Place> {
+        path.rmatch_indices('/').find_map(|(slash, _)| {
+            Some(Place(
+                Some(Anchor::Root(*self.first_root_called.get(&path[..slash])?)),
+                path[slash + 1..].into(),
+            ))
+        })
+    }
+
+    /// As NVRTC would print it.
+    pub fn spelling(&self, Place(anchor, rest): &Place) -> String {
+        match anchor {
+            None => rest.clone(),
+            Some(Anchor::Name) => self.name.clone(),
+            Some(Anchor::Source) => format!("{}{rest}", self.value(Anchor::Source)),
+            Some(anchor) => format!("{}/{rest}", self.value(*anchor)),
+        }
+    }
+
+    pub fn path(&self, place: &Place) -> PathBuf {
+        Path::new(&self.cwd).join(self.spelling(place))
+    }
+
+    /// All about the roots that NVRTC can tell without their paths: which are the same, and which lie in which.
+    pub fn pattern_of_roots(&self) -> String {
+        let mut identities = BTreeMap::new();
+        let describe = |(index, root): (usize, &String)| {
+            let identity = Disk.folder_identity(Path::new(root));
+            let same_folder = identity.map_or(index, |identity| *identities.entry(identity).or_insert(index));
+            let outer = self
+                .under_root(root)
+                .map(|Place(anchor, rest)| serde_json::json!([anchor, rest]).to_string());
+            format!("{} {same_folder} {}\n", self.first_root_called[root], outer.unwrap_or_default())
+        };
+        self.roots.iter().enumerate().map(describe).collect()
+    }
+}
+
+/// Replaces absolute paths, the longest that fits at each place.
+pub fn rename(log: &[u8], renames: &[(&str, String)]) -> Vec<u8> {
+    let (mut renamed, mut copied) = (vec![], 0);
+    for start in memchr::memchr_iter(b'/', log) {
+        let fitting =
+            renames.iter().filter(|(old, _)| start >= copied && log[start..].starts_with(old.as_bytes()));
+        if let Some((old, new)) = fitting.max_by_key(|(old, _)| old.len()) {
+            renamed.extend([&log[copied..start], new.as_bytes()].concat());
+            copied = start + old.len();
+        }
+    }
+    renamed.extend(&log[copied..]);
+    renamed
+}
+
+#[test]
+fn a_path_is_renamed_once_and_whole() {
+    let renames = [("/a/k.cu", "/a/a/k.cu".to_owned()), ("/a/k.cuh", "/b/k.cuh".to_owned())];
+    assert_eq!(rename(b"/a/k.cuh(1) from /a/k.cu(2)", &renames), b"/b/k.cuh(1) from /a/a/k.cu(2)");
+}

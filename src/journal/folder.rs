@@ -1,0 +1,134 @@
+//! The journal's folder, for one user or for several.
+
+use std::{
+    fs,
+    fs::{DirBuilder, File, OpenOptions, Permissions},
+    io,
+    io::ErrorKind,
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use rustix::{
+    fd::AsRawFd,
+    fs::{MetadataExt, OFlags, OpenOptionsExt},
+};
+
+use crate::{
+    files::trusted,
+    settings::{JournalMode, Settings},
+};
+
+/// Anyone may add files and only their owner may remove them. Each file takes the folder's group.
+const SHARED_FOLDER: u32 = 0o3777;
+pub const CAPTURES: &str = "captures";
+
+#[derive(Clone)]
+pub struct JournalFolder {
+    pub path: PathBuf,
+    pub is_shared: bool,
+}
+
+impl JournalFolder {
+    pub fn of(settings: &Settings) -> Option<Self> {
+        Some(Self {
+            path: settings.journal.clone()?,
+            is_shared: settings.journal_mode == JournalMode::Shared,
+        })
+    }
+
+    fn file_mode(&self) -> u32 {
+        if self.is_shared { 0o640 } else { 0o600 }
+    }
+
+    fn make(&self) -> io::Result<()> {
+        if self.is_shared { make_shared(&self.path) } else { trusted::make_folder(&self.path) }
+    }
+
+    /// Opens or makes a file of this user's, and gives its length.
+    pub fn open(&self, path: &Path, to_append: bool) -> io::Result<(File, u64)> {
+        let mut options = OpenOptions::new();
+        options
+            .write(true)
+            .append(to_append)
+            .create(true)
+            .mode(self.file_mode())
+            .custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32);
+        let mut file = match options.open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                self.make().and_then(|()| options.open(path))?
+            }
+            opened => opened?,
+        };
+        // In the place of a closed stdout or stderr, it would receive what other threads print.
+        if file.as_raw_fd() < 3 {
+            file = file.try_clone()?;
+        }
+        let metadata = file.metadata()?;
+        if self.is_shared
+            && (metadata.uid() != trusted::user_id() || metadata.nlink() > 1 || !metadata.is_file())
+        {
+            return Err(io::Error::other("another user has taken its file's name"));
+        }
+        if self.is_shared && metadata.len() == 0 {
+            file.set_permissions(Permissions::from_mode(self.file_mode()))?;
+        }
+        Ok((file, metadata.len()))
+    }
+
+    /// The path of this user's captures, from the journal's folder.
+    pub fn captures(&self) -> String {
+        if self.is_shared { format!("{CAPTURES}-{}", trusted::user_id()) } else { CAPTURES.into() }
+    }
+
+    /// Makes each folder on the way from the journal's, and takes none that another user could change.
+    pub fn make_below(&self, below: &str) -> io::Result<()> {
+        self.make()?;
+        let mut parent = self.path.clone();
+        for name in below.split('/') {
+            if !self.is_shared {
+                parent.push(name);
+                trusted::make_folder(&parent)?;
+                continue;
+            }
+            // With `chmod`, a user outside the group would lose the folder's setgid bit.
+            _ = DirBuilder::new().mode(0o750).create(parent.join(name));
+            parent = trusted::subfolder(&parent, name)?;
+            let mode = fs::metadata(&parent)?.mode();
+            if mode & 0o050 != 0o050 {
+                fs::set_permissions(&parent, Permissions::from_mode(mode | 0o050))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        trusted::write_atomically(&self.path.join(name), 0o600, bytes)?;
+        if self.is_shared {
+            fs::set_permissions(self.path.join(name), Permissions::from_mode(self.file_mode()))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// No other user ever sees it with narrower permissions.
+fn make_shared(path: &Path) -> io::Result<()> {
+    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
+    make_shared(parent)?;
+    let fresh = tempfile::tempdir_in(parent).map_err(trusted::without_path)?;
+    fs::set_permissions(fresh.path(), Permissions::from_mode(SHARED_FOLDER))?;
+    // A plain rename would replace the empty folder that another has just made, so it serves only where the other is unknown.
+    match rustix::fs::renameat_with(
+        rustix::fs::CWD,
+        fresh.path(),
+        rustix::fs::CWD,
+        path,
+        rustix::fs::RenameFlags::NOREPLACE,
+    ) {
+        Err(_) if !path.is_dir() => {
+            fs::rename(fresh.path(), path).or_else(|error| if path.is_dir() { Ok(()) } else { Err(error) })
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,131 @@
+//! Who wrote a record: the host, the process, its user and its job.
+
+use std::{
+    borrow::Cow,
+    ffi::OsString,
+    fs,
+    hash::{BuildHasher, RandomState},
+    io,
+    path::PathBuf,
+    process,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use rustix::fs::MetadataExt;
+
+use crate::{
+    files::{disk::Disk, trusted},
+    journal::{
+        record,
+        record::{Lifetime, Record},
+    },
+};
+
+/// Those of torchrun, Open MPI, PMIx, MPICH, MVAPICH and Slurm. The innermost launcher comes first.
+const RANK_VARIABLES: [&str; 6] =
+    ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"];
+/// The outermost comes first, since that is the job that an operator knows.
+const JOB_VARIABLES: [(&str, &str); 5] = [
+    ("slurm", "SLURM_JOB_ID"),
+    ("slurm", "SLURM_JOBID"),
+    ("pbs", "PBS_JOBID"),
+    ("lsf", "LSB_JOBID"),
+    ("kubernetes", "POD_NAME"),
+];
+
+#[derive(Clone, Debug)]
+pub struct Process {
+    host: String,
+    pub pid: u32,
+    process: String,
+    rank: Option<u32>,
+    executable: Option<String>,
+    user: String,
+    /// The scheduler, and its name for the job.
+    job: Option<(&'static str, String)>,
+    pub lifetime: Option<Lifetime>,
+}
+
+/// A forked child has its parent's random state, but neither its pid nor its moment.
+pub fn random_word() -> String {
+    format!("{:016x}", RandomState::new().hash_one((process::id(), SystemTime::now())))
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// As it stands in a file's name.
+pub fn plain_host_name(host: &str) -> String {
+    host.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '-').collect()
+}
+
+/// The C library's own lookup may load modules and ask a server, which the host must not be made to do.
+fn user_in_passwd() -> Option<String> {
+    let uid = trusted::user_id().to_string();
+    Disk.text("/etc/passwd".as_ref())?
+        .lines()
+        .find(|line| line.split(':').nth(2) == Some(&uid))?
+        .split(':')
+        .next()
+        .map(String::from)
+}
+
+/// None if there is no such process, or it has ended and is only waiting to be reaped. `pid` may be `self`.
+pub fn lifetime_of(pid: &str) -> Option<Lifetime> {
+    let status = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let mut fields = str::from_utf8(status.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
+    let (state, threads, started) = (fields.next()?, fields.nth(16)?, fields.nth(1)?);
+    (state != "Z" || threads != "1").then_some(())?;
+    Some(Lifetime {
+        boot: fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into(),
+        pid_namespace: fs::metadata("/proc/self/ns/pid").ok()?.ino(),
+        started: started.parse().ok()?,
+    })
+}
+
+impl Process {
+    pub fn this_one(variable: impl Fn(&str) -> Option<OsString>, program: Option<PathBuf>) -> Self {
+        let text = |name: &str| {
+            Some(variable(name)?.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
+        };
+        let job = JOB_VARIABLES.iter().find_map(|&(scheduler, name)| Some((scheduler, text(name)?)));
+        let pod = || {
+            text("KUBERNETES_SERVICE_HOST")
+                .map(|_| ("kubernetes", text("HOSTNAME").unwrap_or_else(host_name)))
+        };
+        let run = || text("TORCHELASTIC_RUN_ID").filter(|id| id != "none").map(|id| ("torchrun", id));
+        Self {
+            host: host_name(),
+            pid: process::id(),
+            process: random_word(),
+            rank: RANK_VARIABLES.iter().find_map(|name| text(name)?.parse().ok()),
+            executable: program.and_then(|path| Some(path.file_name()?.to_string_lossy().into_owned())),
+            user: user_in_passwd().or_else(|| text("USER")).unwrap_or_else(|| trusted::user_id().to_string()),
+            job: job.or_else(pod).or_else(run),
+            lifetime: lifetime_of("self"),
+        }
+    }
+
+    pub fn file_stem(&self) -> String {
+        format!("{}-{}-{}", plain_host_name(&self.host), self.pid, self.process)
+    }
+
+    /// The record as a line, with who wrote it and when.
+    pub fn line(&self, time: SystemTime, record: &mut Record) -> io::Result<Vec<u8>> {
+        let owned = |text: &str| Some(Cow::Owned(text.to_owned()));
+        record.format = record::FORMAT;
+        record.time = humantime::format_rfc3339_micros(time.max(UNIX_EPOCH)).to_string().into();
+        (record.host, record.pid, record.process, record.rank) =
+            (owned(&self.host), self.pid, self.process.clone().into(), Some(self.rank));
+        record.thread = rustix::thread::gettid().as_raw_nonzero().get();
+        record.executable = self.executable.as_deref().and_then(owned);
+        (record.user, record.uid) = (owned(&self.user), Some(trusted::user_id()));
+        (record.scheduler, record.job) =
+            self.job.clone().map(|(scheduler, job)| (scheduler.into(), job.into())).unzip();
+        let mut line = Vec::with_capacity(2048);
+        serde_json::to_writer(&mut line, record)?;
+        line.push(b'\n');
+        Ok(line)
+    }
+}

@@ -1,0 +1,51 @@
+//! What a link needs from nvJitLink.
+
+use std::{borrow::Cow, path::PathBuf};
+
+use crate::{cuda::version::Version, files::disk::Stamp};
+
+#[derive(Clone, Debug, Default)]
+pub struct LinkerInfo {
+    pub version: Option<Version>,
+    pub path: Option<PathBuf>,
+    /// The library's file, unless another has taken its place since it was loaded.
+    pub stamp: Option<Stamp>,
+}
+
+impl LinkerInfo {
+    /// Such as `nvJitLink 12.4`.
+    pub fn name(&self) -> String {
+        self.version.map_or("nvJitLink".into(), |version| format!("nvJitLink {version}"))
+    }
+}
+
+/// What `nvJitLinkAddData` or `nvJitLinkAddFile` is given.
+#[derive(Clone)]
+pub struct LinkInput<'a> {
+    pub kind: i32,
+    /// For a file, its path.
+    pub name: Option<Vec<u8>>,
+    /// None for a file.
+    pub data: Option<Cow<'a, [u8]>>,
+}
+
+/// One handle of a real nvJitLink.
+pub trait Linker {
+    fn add(&mut self, input: &LinkInput) -> i32;
+    fn complete(&mut self) -> i32;
+    /// Exactly what the function of this name copies out.
+    fn read(&self, getter: &str) -> Option<Vec<u8>>;
+    /// Whether the calling thread's locale and floating-point mode are the default ones.
+    fn is_thread_plain(&self) -> bool;
+}
+
+pub const ERROR_LOG: &str = "nvJitLinkGetErrorLog";
+pub const INFO_LOG: &str = "nvJitLinkGetInfoLog";
+
+/// A link that failed, as the rules see it.
+pub struct FailedLink<'a> {
+    pub linker: &'a LinkerInfo,
+    pub log: &'a str,
+    /// The release that made the newest of its inputs, where they say.
+    pub newest_input: Option<Version>,
+}
