@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 OUTPUTS = ("PTX", "CUBIN", "LTOIR", "NVVM", "OptiXIR")
+LINK_INPUTS = {"CUBIN": 1, "PTX": 2, "LTOIR": 3}
 FLOAT_MODES = {"default": 0, "flush": 0x8040, "upward": 0x4000, "downward": 0x2000, "toward-zero": 0x6000}
 
 
@@ -48,6 +49,38 @@ class Program:
         self.nvrtc.nvrtcDestroyProgram(ctypes.byref(self.handle))
 
 
+class Link:
+    """`release`, such as "12_0", picks the names that nvJitLink's header of that release binds."""
+
+    def __init__(self, linker: ctypes.CDLL, options: list[str], release: str = ""):
+        self.linker, self.release, self.handle = linker, release, ctypes.c_void_p()
+        self.created = self.call("Create", ctypes.byref(self.handle), len(options), c_strings(options))
+
+    def call(self, name: str, *arguments: Any) -> int:
+        spelled = f"__nvJitLink{name}_{self.release}" if self.release else f"nvJitLink{name}"
+        return int(getattr(self.linker, spelled)(*arguments))
+
+    def add(self, kind: str, data: bytes, name: str = "part") -> int:
+        return self.call("AddData", self.handle, LINK_INPUTS[kind], data, ctypes.c_size_t(len(data)), name.encode())
+
+    def add_file(self, kind: str, path: str) -> int:
+        return self.call("AddFile", self.handle, LINK_INPUTS[kind], os.fsencode(path))
+
+    def complete(self) -> int:
+        return self.call("Complete", self.handle)
+
+    def read(self, kind: str) -> bytes:
+        size = ctypes.c_size_t()
+        self.call(f"Get{kind}Size", self.handle, ctypes.byref(size))
+        buffer = ctypes.create_string_buffer(size.value + 1)
+        if size.value:
+            self.call(f"Get{kind}", self.handle, buffer)
+        return buffer.raw[: size.value]
+
+    def destroy(self) -> None:
+        self.call("Destroy", ctypes.byref(self.handle))
+
+
 def load(library: str | Path, with_builtins: bool = True) -> ctypes.CDLL:
     for builtins in Path(library).parent.glob("libnvrtc-builtins.so.*") if with_builtins else []:
         ctypes.CDLL(str(builtins))
@@ -70,6 +103,9 @@ def thread_state() -> list[str | int]:
 
 
 def run(nvrtc: ctypes.CDLL, step: dict[str, Any]) -> dict[str, Any]:
+    if "cwd" in step:
+        os.chdir(step["cwd"])
+    os.environ.update(step.get("env", {}))
     program = Program(nvrtc, step["source"], step.get("name", "k.cu"), step.get("headers"))
     names = step.get("names", [])
     for expression in names:
@@ -90,11 +126,31 @@ def run(nvrtc: ctypes.CDLL, step: dict[str, Any]) -> dict[str, Any]:
     return seen
 
 
+def in_a_child(nvrtc: ctypes.CDLL, step: dict[str, Any]) -> None:
+    """So that NVRTC has no memory of earlier compiles."""
+    if not (child := os.fork()):
+        print(json.dumps(run(nvrtc, step)), flush=True)
+        os._exit(0)
+    if status := os.waitpid(child, 0)[1]:
+        sys.exit(f"the compile ended with {status}")
+
+
 def main() -> None:
+    """Given a library, it stays, and answers a step on each line."""
+    if len(sys.argv) > 1:
+        nvrtc = load(sys.argv[1])
+        for line in sys.stdin:
+            in_a_child(nvrtc, json.loads(line))
+        return
     job = json.load(sys.stdin)
     nvrtc = load(job["library"], job.get("load_builtins", True))
     locale.setlocale(locale.LC_ALL, job.get("locale", "C"))
     float_mode(FLOAT_MODES[job.get("float_mode", "default")])
+    if "threads" in job:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(job["threads"]) as pool:
+            return json.dump(list(pool.map(lambda step: run(nvrtc, step), job["steps"])), sys.stdout)
     json.dump([run(nvrtc, step) for step in job["steps"]], sys.stdout)
 
 

@@ -9,8 +9,21 @@ from .store import ROOT
 
 # Each imports only those before it.
 LAYERS = {
-    "src": "strings cuda files settings model toolkit rules repair helper cache journal pipeline".split(),
-    "shim/src": "os elf runtime hooks attach".split(),
+    "src": [
+        "strings",
+        "cuda",
+        "files",
+        "settings",
+        "model",
+        "toolkit",
+        "rules",
+        "repair",
+        "helper",
+        "cache",
+        "journal",
+        "pipeline",
+    ],
+    "shim/src": ["os", "elf", "runtime", "hooks", "attach"],
 }
 
 

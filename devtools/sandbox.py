@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,11 @@ class Finished:
     def record(self) -> Json:
         (only,) = self.records
         return only
+
+    @property
+    def states(self) -> list[str]:
+        """The cache's, for each record."""
+        return [record["cache"]["state"] for record in self.records]
 
     @property
     def rules(self) -> list[str]:
@@ -63,6 +70,23 @@ def read_journal(folder: Path) -> list[Json]:
     return [json.loads(line) for line in lines]
 
 
+class Resident:
+    """A client that stays, and makes each compile in a fresh child. Variables of a step reach the guard too."""
+
+    def __init__(self, library: Path, environment: dict[str, str], folder: Path):
+        self.journal = Path(environment.get("CUGUARD_JOURNAL", folder / "no journal"))
+        command = [sys.executable, "-S", str(ROOT / "devtools/client.py"), str(library)]
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(command, env=environment, cwd=folder, stdin=pipe, stdout=pipe, text=True)
+
+    def compile(self, step: Json) -> Compiled:
+        assert self.process.stdin and self.process.stdout
+        shutil.rmtree(self.journal, ignore_errors=True)
+        print(json.dumps(step, default=str), file=self.process.stdin, flush=True)
+        seen = json.loads(self.process.stdout.readline())
+        return Compiled(0, "", "", read_journal(self.journal), [seen])
+
+
 class Sandbox:
     def __init__(self, folder: Path):
         self.folder = folder
@@ -99,6 +123,12 @@ class Sandbox:
         self, library: Path, source: str, options: list[str], step: Json | None = None, **more: Any
     ) -> Compiled:
         return self.compile_all(library, [{"source": source, "options": options, **(step or {})}], **more)
+
+    @contextmanager
+    def resident(self, library: Path, guarded: bool = True, **env: str | Path | None) -> Iterator[Resident]:
+        resident = Resident(library, self.environment(guarded, **env), self.folder)
+        with resident.process:
+            yield resident
 
     def place(self, where: str, *origins: Path) -> Path:
         """Copies files, and the contents of folders, so that no path leads back to their toolkit."""

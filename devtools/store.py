@@ -91,3 +91,21 @@ def clients() -> Path:
     """A folder for PYTHONPATH with real clients of NVRTC."""
     pinned = "cupy-cuda13x==14.2.0 cuda-core==1.0.1 cuda-bindings==13.0.3 cuda-pathfinder==1.5.4 numpy==2.2.6"
     return wheels("clients", pinned.split())
+
+
+LINKERS = {
+    "12.0": "nvidia-nvjitlink-cu12==12.0.140",
+    "12.4": "nvidia-nvjitlink-cu12==12.4.127",
+    "12.9": "nvidia-nvjitlink-cu12==12.9.86",
+    "13.0": "nvidia-nvjitlink==13.0.88",
+    "13.5": "nvidia-nvjitlink==13.5.79",
+}
+
+
+def nvjitlink(version: str) -> Path:
+    return next(wheels(f"nvjitlink-{version}", [LINKERS[version]]).glob("nvidia/*/lib/libnvJitLink.so.*"))
+
+
+def seaweedfs() -> Path:
+    """An S3 server."""
+    return conda("seaweedfs", ["seaweedfs"]) / "bin/weed"

@@ -1,7 +1,16 @@
+import json
+import os
+import re
+import tempfile
+from pathlib import Path
+
 import pytest
+from nodes import Node
+from users import Users
 
 from devtools import native, store
 from devtools.sandbox import Sandbox
+from devtools.servers import Redis
 
 USUAL_TOOLKITS = {"11.8", "12.1", "12.4", "12.6", "13.0"}
 
@@ -74,6 +83,27 @@ def cuguard(box):
 
 
 @pytest.fixture
+def cached(box):
+    """Compiles with the cache and without, requires the same answers, and returns the cache's state."""
+
+    def answers(run):
+        # Up to 12.8 the PTX numbers its calls through the life of a process, in comments and nothing else.
+        return re.sub(r"callseq \d+", "", json.dumps(run.steps)), run.rules
+
+    def in_one_process(library, steps, env=None, **more):
+        expected = box.compile_all(library, steps, env=env, **more)
+        run.last = box.compile_all(library, steps, env={"CUGUARD_CACHE": box.folder / "cache", **(env or {})}, **more)
+        assert answers(run.last) == answers(expected)
+        return run.last.states
+
+    def run(library, source, options, step=None, **more):
+        return in_one_process(library, [{"source": source, "options": options, **(step or {})}], **more)[0]
+
+    run.all = in_one_process
+    return run
+
+
+@pytest.fixture
 def compile_with(box, toolkit):
     def run(version, source, options, **env):
         expanded = [
@@ -83,3 +113,30 @@ def compile_with(box, toolkit):
         return box.compile(toolkit(version).nvrtc, source, expanded, process=process, env=env)
 
     return run
+
+
+@pytest.fixture
+def users(toolkit, built):
+    if os.geteuid() != 0:
+        pytest.skip("only root can act as other users")
+    with tempfile.TemporaryDirectory() as folder:
+        yield Users(Path(folder), toolkit("12.6"), built("bench.c", "clock"))
+
+
+@pytest.fixture
+def node(box, toolkit):
+    nodes = []
+
+    def start(remote=None, version="12.6", **env):
+        nodes.append(Node(box.folder / f"node{len(nodes)}", toolkit(version).nvrtc, CUGUARD_CACHE_REMOTE=remote, **env))
+        return nodes[-1]
+
+    yield start
+    for each in nodes:
+        each.shut_down()
+
+
+@pytest.fixture
+def redis(box):
+    with Redis(box.place("redis")) as server:
+        yield server

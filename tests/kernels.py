@@ -10,6 +10,7 @@ def kernel(body, *includes):
 
 PLAIN = kernel("out[0] = 1;")
 TYPO = kernel("out[0] = no_such_name;")
+USES_VALUE = '#include "value.h"\n' + kernel("*out = VALUE;")
 FP16 = kernel("out[0] = __half2float(__float2half(out[1]));", "cuda_fp16.h")
 BF16 = kernel("out[0] = __bfloat162float(__float2bfloat16(out[1]));", "cuda_bf16.h")
 FP8 = kernel(
@@ -20,3 +21,4 @@ LIMITS = kernel("out[0] = cuda::std::numeric_limits<short>::max();", "cuda/std/l
 MMA = kernel("nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> a; *out = a.num_elements;", "mma.h")
 ATOMIC = kernel("cuda::atomic_ref<float, cuda::thread_scope_device>(out[0]).store(1);", "cuda/atomic")
 INLINE_PTX = kernel('float x = out[0]; asm("add.f32 %0, %0, 2.75;" : "+f"(x)); out[0] = x;')
+SLOW = kernel("\n".join(f"out[{n}] = sinf(out[{n + 1}]);" for n in range(100)))

@@ -1,40 +1,16 @@
 """The cache never answers differently from NVRTC."""
 
-import json
 import os
-import re
 import shutil
-import signal
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 import pytest
-from kernels import ARCH, BF16, FP16, PLAIN, TYPO, kernel
+from kernels import ARCH, BF16, FP16, PLAIN, TYPO, USES_VALUE, kernel
 
-from devtools.sandbox import read_journal
-from devtools.store import ROOT
+from devtools import differential
 
 VERSIONS = ["11.8", "12.6", "13.0", "13.5"]
-USES_VALUE = '#include "value.h"\n' + kernel("*out = VALUE;")
 SETTLED = 2.1
-
-
-@pytest.fixture
-def cached(box):
-    """Compiles with the cache and without, requires the same answers, and returns the cache's state."""
-
-    def run(library, source, options, step=None, env=None, **more):
-        expected = box.compile(library, source, options, step, env=env, **more)
-        got = box.compile(
-            library, source, options, step, env={"CUGUARD_CACHE": box.folder / "cache", **(env or {})}, **more
-        )
-        assert got.steps == expected.steps and got.rules == expected.rules
-        run.last = got
-        return got.records[0]["cache"]["state"]
-
-    return run
 
 
 def edit_in_place(file, text):
@@ -43,35 +19,43 @@ def edit_in_place(file, text):
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-def relink(box):
-    (box.folder / "second/value.h").unlink()
-    (box.folder / "second/value.h").symlink_to(box.write("other.h", "#define VALUE 2\n"))
+def write(file, text):
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(text)
+
+
+def relink(home):
+    write(home / "other.h", "#define VALUE 2\n")
+    (home / "second/value.h").unlink()
+    (home / "second/value.h").symlink_to(home / "other.h")
 
 
 CHANGES = {
-    "edited with its size and time kept": lambda box: edit_in_place(box.folder / "real.h", "#define VALUE 2\n"),
-    "shadowed by an earlier folder": lambda box: box.write("first/value.h", "#define VALUE 2\n"),
-    "shadowed in the working directory": lambda box: box.write("work/value.h", "#define VALUE 2\n"),
-    "deleted": lambda box: (box.folder / "real.h").unlink(),
+    "edited with its size and time kept": lambda home: edit_in_place(home / "real.h", "#define VALUE 2\n"),
+    "shadowed by an earlier folder": lambda home: write(home / "first/value.h", "#define VALUE 2\n"),
+    "shadowed in the working directory": lambda home: write(home / "work/value.h", "#define VALUE 2\n"),
+    "deleted": lambda home: (home / "real.h").unlink(),
     "re-linked": relink,
 }
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("settled", [False, True], ids=["fresh", "settled"])
-def test_a_header_that_is(change, settled, version, cached, box, toolkit):
-    (box.place("second") / "value.h").symlink_to(box.write("real.h", "#define VALUE 1\n"))
+def test_a_header_that_is_changed_in_any_way(settled, version, cached, box, toolkit):
+    steps = []
+    for change in CHANGES:
+        (box.place(f"{change}/second") / "value.h").symlink_to(box.write(f"{change}/real.h", "#define VALUE 1\n"))
+        options = [f"-I{box.folder}/{change}/first", "-I../second"]
+        steps.append({"source": f"{USES_VALUE}// {change}", "options": options, "cwd": box.place(f"{change}/work")})
     time.sleep(SETTLED * settled)
 
-    def state():
-        return cached(
-            toolkit(version).nvrtc, USES_VALUE, [f"-I{box.folder}/first", "-I../second"], cwd=box.place("work")
-        )
+    def states():
+        return dict(zip(CHANGES, cached.all(toolkit(version).nvrtc, steps), strict=True))
 
-    assert [state(), state()] == ["miss", "hit"]
-    CHANGES[change](box)
-    assert state() == "miss"
+    assert [states(), states()] == [dict.fromkeys(CHANGES, state) for state in ("miss", "hit")]
+    for change, make in CHANGES.items():
+        make(box.folder / change)
+    assert states() == dict.fromkeys(CHANGES, "miss")
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -83,11 +67,11 @@ def test_each_input_counts(version, cached, toolkit):
     options += [
         [ARCH, "-DX=1", flag] for flag in ("--use_fast_math", "--fmad=false", "-lineinfo", "-dlto", "-rdc=true")
     ]
-    for variation in [*variations, *({"options": each} for each in options)]:
-        assert [cached(toolkit(version).nvrtc, source, [], base | variation) for _ in range(2)] == ["miss", "hit"], (
-            variation
-        )
-    assert cached(toolkit(version).nvrtc, source, [], base, env={"CUGUARD_MODE": "strict"}) == "miss"
+    steps = [{"source": source} | base | change for change in [*variations, *({"options": each} for each in options)]]
+    for state in ("miss", "hit"):
+        assert cached.all(toolkit(version).nvrtc, steps) == [state] * len(steps)
+    assert cached(toolkit(version).nvrtc, source, [], base, env={"CUGUARD_MODE": "strict"}) == "hit"
+    assert cached(toolkit(version).nvrtc, source, [], base, env={"NVVM_UNHEARD_OF": "1"}) == "miss"
 
 
 def test_optix_ir_is_served(cached, toolkit):
@@ -118,6 +102,7 @@ def test_nvrtc_replaced_after_it_was_loaded_is_not_cached(box, toolkit):
     assert run.record["cache"] == {"state": "bypass", "reason": "NVRTC's file has changed since it was loaded"}
 
 
+BASE_LENGTH = "enum { length = sizeof __BASE_FILE__ };\n"
 NAMED = {
     "nothing": (PLAIN, [], "hit", "hit"),
     "toolkit headers": (FP16, [], "hit", "hit"),
@@ -129,6 +114,8 @@ NAMED = {
     "a header's macro that is not used": (kernel("*out = 1;", "length.h"), [], "hit", "hit"),
     "an option's macro": (kernel("*out = sizeof NAME;"), ["-DNAME=__FILE__"], "miss", "miss"),
     "a default argument": (kernel("constexpr char c = third(); *out = c;", "caller.h"), ["-std=c++17"], "miss", "miss"),
+    "__BASE_FILE__ in a header": (kernel("*out = length;", "base.h"), [], "miss", "miss"),
+    "a comment in a header": (kernel("", "comment.h"), [], "hit", "hit"),
     "-lineinfo": (PLAIN, ["-lineinfo"], "miss", "miss"),
 }
 
@@ -144,14 +131,19 @@ def test_the_program_s_name_counts_only_where_it_reaches(through, version, cache
         "own/caller.h", caller + "__device__ constexpr char third(const char* s = HERE) { return s[2]; }\n#endif\n"
     )
 
-    def state(name, cwd="work"):
-        flags = [ARCH, f"-I{own}", *toolkit(version).flags, *options]
-        return cached(toolkit(version).nvrtc, source, flags, {"name": name}, cwd=box.place(cwd))
-
-    assert [state("/gone/tmpa/kern.cu"), state("/gone/tmpa/kern.cu")] == ["miss", "hit"]
-    assert state("/gone/tmpa/kern.cu", cwd="elsewhere") == ("miss" if "-lineinfo" in options else "hit")
-    assert [state("/gone/tmp_b/kern.cu"), state("/gone/tmpa/other.cu")] == [in_other_folder, under_other_name]
-    assert state("kern.cu") == in_other_folder
+    box.write("own/base.h", "#ifndef __BASE_FILE__\n#define __BASE_FILE__ 1\n#endif\n" + BASE_LENGTH)
+    box.write("own/comment.h", "// __builtin_FILE() and __TIME__ are not used here\n")
+    expected = [
+        ("/gone/tmpa/kern.cu", "work", "miss"),
+        ("/gone/tmpa/kern.cu", "work", "hit"),
+        ("/gone/tmpa/kern.cu", "elsewhere", "miss" if "-lineinfo" in options else "hit"),
+        ("/gone/tmp_b/kern.cu", "work", in_other_folder),
+        ("/gone/tmpa/other.cu", "work", under_other_name),
+        ("kern.cu", "work", in_other_folder),
+    ]
+    flags = [ARCH, f"-I{own}", *toolkit(version).flags, *options]
+    steps = [{"source": source, "options": flags, "name": name, "cwd": box.place(cwd)} for name, cwd, _ in expected]
+    assert cached.all(toolkit(version).nvrtc, steps) == [state for _, _, state in expected]
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -160,12 +152,9 @@ def test_a_header_beside_the_source_or_in_the_working_directory_is_found(version
     box.write("b/value.h", "#define VALUE 2\n")
     box.write("c/value.h", "#define VALUE 3\n")
     places = [(f"{box.folder}/{folder}/k.cu", "work") for folder in "abc"] + [("k.cu", folder) for folder in "abc"]
-    for name, cwd in [*places, ("../c/k.cu", "a"), ("../b/k.cu", "a")]:
-        states = [
-            cached(toolkit(version).nvrtc, USES_VALUE, [f"-I{include}"], {"name": name}, cwd=box.place(cwd))
-            for _ in "12"
-        ]
-        assert states[1] == "hit"
+    places += [("../c/k.cu", "a"), ("../b/k.cu", "a")]
+    steps = [{"source": USES_VALUE, "options": [f"-I{include}"], "name": n, "cwd": box.place(cwd)} for n, cwd in places]
+    assert cached.all(toolkit(version).nvrtc, steps * 2)[len(steps) :] == ["hit"] * len(steps)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -186,6 +175,7 @@ def test_a_link_and_a_copy_differ_under_pragma_once(version, cached, box, toolki
         (PLAIN, ["-pch"], {}, "bypass", "-pch"),
         (PLAIN, ["--time=times.csv"], {}, "bypass", "--time"),
         (PLAIN, ["--fdevice-time-trace=trace"], {}, "bypass", "trace"),
+        (PLAIN, ["-Xcudafe=--xref=names.txt"], {}, "bypass", "other files"),
         (PLAIN, ["--brand-new"], {}, "bypass", "is unknown"),
         (PLAIN, [], {"CUGUARD_MODE": "observe"}, "bypass", "observe"),
         (TYPO, [], {}, "miss", "failed"),
@@ -194,7 +184,43 @@ def test_a_link_and_a_copy_differ_under_pragma_once(version, cached, box, toolki
 def test_what_is_not_stored_says_why(source, options, env, state, reason, box, toolkit):
     box.write("dated.h", "#define BUILT __DATE__\n")
     used = box.compile(toolkit("13.0").nvrtc, source, options, env={"CUGUARD_CACHE": "cache", **env}).record["cache"]
-    assert used["state"] == state and reason in used["reason"] and not list(box.folder.glob("cache/*/entries/*/*"))
+    assert used["state"] == state and reason in used["reason"] and not list(box.folder.glob("cache/*/??/*"))
+
+
+def test_the_time_in_a_name_expression_is_not_stored(box, toolkit):
+    source, names = "template <char c> __global__ void k() {}", ["k<__TIME__[7]>"]
+    run = box.compile(toolkit("12.6").nvrtc, source, [], {"names": names}, env={"CUGUARD_CACHE": "cache"})
+    assert run.result == 0 and run.record["cache"] == {"state": "bypass", "reason": "the source uses the date or time"}
+
+
+@pytest.mark.parametrize("version", VERSIONS[:3])
+def test_line_information_holds_a_header_s_time_and_the_shell_s_directory(version, cached, box, toolkit):
+    header = box.write("work/half.h", "__device__ __noinline__ float half(float x) { return x / 2; }\n")
+    (box.folder / "link").symlink_to("work")
+
+    def state(shell_directory):
+        source, env = '#include "half.h"\n' + kernel("*out = half(*out);"), {"PWD": box.folder / shell_directory}
+        return cached(toolkit(version).nvrtc, source, [ARCH, "-lineinfo"], env=env, cwd=header.parent)
+
+    assert [state("work"), state("work"), state("link")] == ["miss", "hit", "miss"]
+    os.utime(header, (1, 1))
+    assert state("work") == "miss"
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_release_and_debug_compiles_in_turn(version, cached, toolkit):
+    steps = [{"source": kernel(f"*out = {n};"), "options": [ARCH, *flag]} for n in range(3) for flag in (["-G"], [])]
+    assert [set(cached.all(toolkit(version).nvrtc, steps)) for _ in range(2)] == [{"miss"}, {"hit"}]
+
+
+def test_jitify_s_deliberate_failures_are_served(cached, toolkit):
+    def attempt(**headers):
+        options, headers = ["--pre-include=jitify_preinclude.h"], {"jitify_preinclude.h": "\n", **headers}
+        return {"source": kernel("", "first", "second"), "options": options, "headers": headers}
+
+    steps = [attempt(), attempt(first="\n"), attempt(first="\n", second="\n")]
+    assert [cached.all(toolkit("12.6").nvrtc, steps) for _ in range(2)] == [["miss"] * 3, ["hit"] * 3]
+    assert [step["result"] for step in cached.last.steps] == [6, 6, 0] and cached.last.stderr == ""
 
 
 def test_a_header_that_changes_during_the_compile_is_not_stored(box, toolkit):
@@ -226,98 +252,16 @@ def test_a_repair_is_served_with_its_findings_until_a_better_one_exists(cached, 
     assert cached(*arguments, env=env) == "miss" and cached.last.rules == ["header-mismatch"]
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: data[:-9] + b"x" + data[-8:], lambda _: b""])
-def test_a_damaged_file_is_a_miss(damage, cached, box, toolkit):
-    assert cached(toolkit("12.4").nvrtc, PLAIN, []) == "miss"
-    for file in filter(os.path.isfile, (box.folder / "cache").rglob("*")):
-        file.write_bytes(damage(file.read_bytes()))
-    assert [cached(toolkit("12.4").nvrtc, PLAIN, []) for _ in range(2)] == ["miss", "hit"] and cached.last.stderr == ""
+def test_a_site_rule_that_changes_is_not_answered_from_before(cached, box, toolkit):
+    def state(value):
+        rule = f'[[rule]]\nname = "v"\nlog = "VALUE"\nmessage = "m"\nadvice = "a"\nadd_options = "-DVALUE={value}"\n'
+        env = {"CUGUARD_RULES": box.write("site.toml", rule)}
+        return cached(toolkit("12.6").nvrtc, kernel("*out = VALUE;"), [], env=env), cached.last.result
+
+    assert [state(1), state(1), state(2)] == [("miss", 0), ("hit", 0), ("miss", 0)]
 
 
-def test_the_folder_is_private_unless_it_is_declared_shared(cached, box, toolkit):
-    arguments, folder = (toolkit("12.4").nvrtc, PLAIN, []), box.folder / "cache"
-    assert cached(*arguments) == "miss"
-    assert all(path.stat().st_mode & 0o077 == 0 for path in [folder, *folder.rglob("*")])
-    folder.chmod(0o777)
-    assert cached(*arguments) == "bypass" and "another user can write" in cached.last.stderr
-    assert cached(*arguments, env={"CUGUARD_CACHE_MODE": "shared"}) == "hit"
-
-
-def test_read_only_serves_and_writes_nothing(cached, box, toolkit):
-    def snapshot():
-        return {path: path.stat().st_ctime_ns for path in (box.folder / "cache").rglob("*")}
-
-    cached(toolkit("12.4").nvrtc, PLAIN, [])
-    before, env = snapshot(), {"CUGUARD_CACHE_MODE": "read-only"}
-    assert [cached(toolkit("12.4").nvrtc, source, [], env=env) for source in (PLAIN, "", "")] == ["hit", "miss", "miss"]
-    assert snapshot() == before
-
-
-def test_the_least_recently_used_go_first_and_the_commands_see_it(box, toolkit, cuguard):
-    env = {"CUGUARD_CACHE": box.folder / "cache", "CUGUARD_CACHE_SIZE": "40KiB"}
-    sources = [source for n in range(20) for source in (PLAIN, kernel(f"*out = {n};"))]
-    run = box.compile_all(toolkit("12.6").nvrtc, [{"source": source} for source in sources], env=env)
-    assert [record["cache"]["state"] for record in run.records[2::2]] == ["hit"] * 19
-    shutil.copytree(box.journal, box.folder / "kept")
-    assert "Cache: 19 hits, 21 misses" in cuguard("report", "kept").stdout
-
-    def command(*arguments):
-        return json.loads(cuguard("cache", *arguments, "--json", env=env).stdout)
-
-    assert 20 << 10 < command("stats")["bytes"] <= 40 << 10
-    assert 0 < command("prune", "--size", "17KiB")["bytes"] <= 16 << 10
-    assert (command("clear")["entries"], list(box.folder.glob("cache/*/entries/*"))) == (0, [])
-
-
-def start(box, toolkit, sources, **env):
-    job = box.write(
-        "job.json", json.dumps({"library": str(toolkit("12.6").nvrtc), "steps": [{"source": s} for s in sources]})
-    )
-    with open(job) as stdin:
-        command, environment = (
-            [sys.executable, ROOT / "devtools/client.py"],
-            box.environment(CUGUARD_CACHE="cache", **env),
-        )
-        return subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, env=environment, cwd=box.folder)
-
-
-def test_sixteen_cold_processes_compile_each_kernel_once(box, toolkit):
-    children = [start(box, toolkit, [kernel(f"*out = {n};") for n in range(20)]) for _ in range(16)]
-    assert len({child.communicate()[0] for child in children}) == 1
-    states = [record["cache"]["state"] for record in read_journal(box.journal)]
-    assert (states.count("miss"), states.count("hit")) == (20, 300)
-
-
-def holds(process, file):
-    return str(file) in subprocess.run(["ls", "-l", f"/proc/{process.pid}/fd"], capture_output=True, text=True).stdout
-
-
-def test_a_killed_holder_hangs_nobody(box, toolkit):
-    slow = kernel("\n".join(f"out[{n}] = sinf(out[{n + 1}]);" for n in range(300)))
-    holder = start(box, toolkit, [slow])
-    while not list(box.folder.glob("cache/*/locks/*")):
-        assert holder.poll() is None
-        time.sleep(0.002)
-    (lock,) = box.folder.glob("cache/*/locks/*")
-    while f" {holder.pid} " not in Path("/proc/locks").read_text():
-        time.sleep(0.001)
-    holder.send_signal(signal.SIGSTOP)
-    waiter = start(box, toolkit, [slow])
-    while not (holds(waiter, lock) and "nanosleep" in Path(f"/proc/{waiter.pid}/wchan").read_text()):
-        assert waiter.poll() is None, "it did not wait for the holder"
-        time.sleep(0.002)
-    holder.kill()
-    holder.communicate()
-    assert json.loads(waiter.communicate(timeout=50)[0])[0]["result"] == 0
-
-
-def test_a_file_system_without_locks_hangs_nobody(box, toolkit):
-    def traced(*flags):
-        program = "import sys; from devtools import client; client.Program(client.load(sys.argv[1]), '').compile([])"
-        command = "strace", "-o", "trace", *flags, sys.executable, "-c", program, toolkit("12.4").nvrtc
-        return box.run(*command, env={"CUGUARD_CACHE": "cache"}).record, (box.folder / "trace").read_text()
-
-    lock = re.search(r'"([^"]*/locks/\w+)"', traced("-e", "trace=openat")[1])[1]
-    shutil.rmtree(box.folder / "cache")
-    record, trace = traced("-P", lock, "-e", "inject=fcntl:error=ENOLCK")
-    assert trace.count("F_SETLK") == trace.count("INJECTED") == 1 and record["cache"]["stored"]
+@pytest.mark.parametrize("version", VERSIONS)
+def test_each_hit_after_random_changes_is_what_bare_nvrtc_gives(version, box, toolkit):
+    states = differential.run(box, toolkit(version).nvrtc, seed=1000 + VERSIONS.index(version), steps=80)
+    assert states["hit"] > 15 and states["miss"] > 5

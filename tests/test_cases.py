@@ -50,4 +50,6 @@ def test_the_cache_gives_the_same_answers_cold_and_warm(case, box):
         assert cached.steps == plain.steps
         assert all(cached.record[key] == plain.record[key] for key in ("outcome", "findings", "log"))
         assert ("cuguard: repaired" in cached.stderr) == ("cuguard: repaired" in plain.stderr)
-    assert (warm.record["cache"]["state"] == "hit") == (plain.result == 0), cold.record["cache"]
+    assert (warm.record["cache"]["state"] == "hit") == (plain.result == 0 or "deliberate" in plain.record), cold.record[
+        "cache"
+    ]

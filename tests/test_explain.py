@@ -112,7 +112,14 @@ def test_a_file_as_windows_saves_it(encoding, cuguard, box):
 
 # What these rules go by is in the options, the files or the process, and not in the log.
 NOT_IN_A_LOG = {"shadowed-header", "locale", "float-environment", "grouped-digits"}
-BEYOND_THE_LOG = set()
+# In these the guard goes by the versions or the text of the headers.
+BEYOND_THE_LOG = {
+    "bf16-newer-no-matching-headers",
+    "bf16-newer-than-nvrtc",
+    "own-helper-is-no-intrinsic",
+    "shared-prefix-shadows-own-header",
+    "skew-old-runtime-new-cccl",
+}
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
@@ -123,13 +130,19 @@ def test_it_names_what_the_guard_names(file, explain, box, toolkit):
     options = " ".join(case.keys["options"])
     named = set(rules(explain(f"options: {options}\n{observed.log}", "--cuda", case.keys["nvrtc"])))
     assert (causes <= named) != (file.stem in BEYOND_THE_LOG), (causes, named)
-    assert case.keys["expect"] != "untouched" or not named
+    assert case.keys["expect"] != "untouched" or not named or "deliberate" in observed.record
 
 
 def test_every_cause_in_one_log_is_named(explain):
     log = 's.hpp(7): error: qualified name is not allowed\n  cuda::atomic<int> v;\n\na(3): catastrophic error: cannot open source file "cuda/std/__algorithm"\n'
     log += "Compilation terminated.\nerror: Broken module found, compilation aborted!\n"
     assert set(rules(explain(log))) == {"cuda-atomic-moved", "cccl-header-renamed", "debug-broken-module"}
+
+
+@pytest.mark.parametrize(("symbol", "named"), [("__nvJitLinkComplete_12_4", ["linker-hidden"]), ("cusparseCreate", [])])
+def test_a_linker_that_lacks_a_symbol(symbol, named, explain):
+    findings = explain(f"ImportError: libcusparse.so.12: undefined symbol: {symbol}, version libnvJitLink.so.12")
+    assert rules(findings) == named and all("12.4 or later" in finding["message"] for finding in findings)
 
 
 def test_a_dll_is_sought_on_path(explain):

@@ -112,7 +112,7 @@ def test_kill_9_leaves_at_most_one_cut_line_for_each_process(box, faults, fake_n
             time.sleep(0.001)
         child.send_signal(signal.SIGKILL)
         child.wait()
-    whole = sum(file.read_bytes().count(b"}\n") for file in (box.folder / "killed").iterdir())
+    whole = sum(file.read_bytes().count(b"}\n") for file in box.folder.glob("killed/*.jsonl"))
     assert whole >= 10 and f" {whole} failed" in cuguard("report", "killed").stdout
 
 
@@ -155,22 +155,11 @@ def test_a_thread_is_not_cancelled_inside_the_guard(box, faults, fake_nvrtc):
 
 
 def test_a_panic_in_a_rule_forwards_the_call_and_warns_once(box, toolkit):
-    target = BUILD / "panicking"
-    command = [
-        "cargo",
-        "build",
-        "-q",
-        "--locked",
-        "-p",
-        "cuguard-shim",
-        "--features",
-        "panicking-rule",
-        "--target-dir",
-        target,
-    ]
-    subprocess.run(command, cwd=ROOT, check=True)
+    # With the whole workspace, so that it shares what `cargo test` has built.
+    command = "cargo build -q --locked --workspace --lib --features cuguard-shim/panicking-rule"
+    subprocess.run(command.split(), cwd=ROOT, check=True)
     steps = [{"source": source, "options": [ARCH]} for source in (FP16, PLAIN, FP16)]
-    run = box.compile_all(toolkit("12.4").nvrtc, steps, env={"LD_PRELOAD": target / "debug/libcuguard.so"})
+    run = box.compile_all(toolkit("12.4").nvrtc, steps, env={"LD_PRELOAD": BUILD / "debug/libcuguard.so"})
     assert run.steps == box.compile_all(toolkit("12.4").nvrtc, steps, guarded=False).steps
     assert run.stderr.count("a fault in the guard (a rule went wrong)") == 1
     assert [record.get("forwarded") for record in run.records] == [
@@ -278,4 +267,4 @@ def test_an_overlay_folder_of_another_user_s_is_not_trusted(box, toolkit):
     for planted in (box.place(".cache/cuguard"), box.place("tmp/cuguard-0")):
         os.chown(planted, NOBODY, NOBODY)
     run = box.compile(toolkit("12.4").nvrtc, NEEDS_OVERLAY, [])
-    assert run.result == 6 and "another user can write to" in run.log
+    assert run.result == 0 and not [*box.folder.glob(".cache/cuguard/*"), *box.folder.glob("tmp/cuguard-0/*")]

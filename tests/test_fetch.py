@@ -15,7 +15,7 @@ PYTHON = "--python", sys.executable
 @pytest.fixture(scope="session")
 def mirror():
     """A folder of the real wheels, as an operator's own index."""
-    pinned = "runtime-cu12==12.1.105 nvcc-cu12==12.1.105 cccl-cu12==12.3.101.post1 nvrtc-cu12==12.1.105".split()
+    pinned = ["runtime-cu12==12.1.105", "nvcc-cu12==12.1.105", "cccl-cu12==12.3.101.post1", "nvrtc-cu12==12.1.105"]
     download = [sys.executable, "-m", "pip", "download", "-qq", "--no-deps", *(f"nvidia-cuda-{pin}" for pin in pinned)]
     return store.made_once("wheels-12.1", lambda folder: subprocess.run([*download, "-d", folder], check=True))
 

@@ -50,8 +50,10 @@ def test_a_tree_s_version_counts_and_not_its_name(box, toolkit, alone):
     right = box.place("cuda-11.0/include", toolkit("12.4").includes[0])
     found = box.compile(alone("12.4"), FP16, [ARCH], env={"CUGUARD_TOOLKITS": f"{wrong}:{right.parent}"})
     assert found.record["retries"][-1]["options"][-1] == f"-I{right}"
-    none = box.compile(alone("12.4"), FP16, [ARCH], env={"CUDA_HOME": wrong})
-    assert none.result == 6 and "is from CUDA 12.1" in none.log and '"nvidia-cuda-runtime-cu12==12.4.*"' in none.log
+    other = box.compile(alone("12.4"), FP16, [ARCH], env={"CUDA_HOME": wrong})
+    assert other.result == 0 and "12.1" in other.said
+    none = box.compile(alone("13.0"), FP16, [ARCH], env={"CUDA_HOME": wrong})
+    assert none.result == 6 and "is from CUDA 12.1" in none.log and '"nvidia-cuda-runtime==13.0.*"' in none.log
 
 
 def test_the_application_s_own_headers_keep_their_precedence(box, toolkit):
@@ -113,10 +115,16 @@ def test_the_bundled_headers_replace_mismatched_ones(box, toolkit, alone):
     assert run.result == 0 and "the headers that NVRTC carries" in run.stderr
 
 
-def test_with_no_writable_folder_it_says_so(box, toolkit):
-    nowhere = {"HOME": "/proc/none", "TMPDIR": "/proc/none"}
-    run = box.compile(toolkit("12.4").nvrtc, kernel("", "stdint.h"), [], env=nowhere)
-    assert (run.result, run.rules) == (6, ["standard-header"]) and "no private, writable folder" in run.log
+def test_nvrtc_s_own_headers_need_a_writable_folder_and_it_says_so(box, alone):
+    run = box.compile(alone("13.5"), FP16, [], env={"HOME": "/proc/none", "TMPDIR": "/proc/none"})
+    assert (run.result, run.rules) == (6, ["missing-header"]) and "no private, writable folder" in run.log
+
+
+def test_no_package_is_named_for_a_header_that_it_lacks(box, toolkit):
+    later, own = (
+        box.compile(toolkit("12.4").nvrtc, kernel("", header), []) for header in ("cuda_fp4.h", "cuda/mine.cuh")
+    )
+    assert "needs CUDA 12.8" in later.said and "==12.4" not in later.said and own.rules == []
 
 
 def test_an_overlay_folder_that_others_can_write_is_not_used(box, toolkit):
@@ -129,10 +137,3 @@ def test_an_overlay_folder_that_others_can_write_is_not_used(box, toolkit):
     overlay.chmod(0o777)
     moved = box.compile(*arguments)
     assert moved.code == first.code and str(box.folder / "tmp") in moved.record["retries"][-1]["options"][-1]
-
-
-def test_no_package_is_named_for_a_header_that_it_lacks(box, toolkit):
-    later, own = (
-        box.compile(toolkit("12.4").nvrtc, kernel("", header), []) for header in ("cuda_fp4.h", "cuda/mine.cuh")
-    )
-    assert "a CUDA release that has it" in later.said and "pip" not in later.said and own.rules == []

@@ -87,7 +87,7 @@ def test_a_target_that_no_gpu_has_is_not_lowered(arch, compile_with):
     ],
 )
 def test_a_dropped_flag_keeps_its_macros(flags, defined, compile_with):
-    names = "__CUDACC_EXTENDED_LAMBDA__ __CUDACC_RELAXED_CONSTEXPR__ __OPTIMIZE__ __PIC__ _REENTRANT".split()
+    names = ["__CUDACC_EXTENDED_LAMBDA__", "__CUDACC_RELAXED_CONSTEXPR__", "__OPTIMIZE__", "__PIC__", "_REENTRANT"]
     source = kernel(
         "\n".join(under(f"defined {name}", f'asm("// has {name}");') for name in names), "cuda/std/functional"
     )

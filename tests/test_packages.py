@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -75,4 +76,7 @@ def test_the_wheel_and_the_tarball(box, toolkit):
 
 @pytest.mark.full
 def test_from_a_git_url(box, toolkit):
+    # Only the project's own crates are left to build.
+    for folder in (".fingerprint", "build", "deps"):
+        shutil.copytree(BUILD / "release" / folder, BUILD / "from-git/release" / folder, dirs_exist_ok=True)
     check_python_install(box, f"git+{ROOT.as_uri()}", toolkit("12.4").nvrtc)

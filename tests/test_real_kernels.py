@@ -26,7 +26,9 @@ FROM_CCCL = [
     kernel("*out = cuda::std::popcount(threadIdx.x);", "cuda/std/bit"),
     kernel("using R = cub::WarpReduce<float>; __shared__ R::TempStorage t; *out = R(t).Sum(out[1]);", "cub/warp/warp_reduce.cuh"),
 ]  # fmt: skip
-STANDARD = "".join(f"#include <{name}>\n" for name in "cstdint cmath cassert climits cfloat limits type_traits".split())
+STANDARD = "".join(
+    f"#include <{name}>\n" for name in ["cstdint", "cmath", "cassert", "climits", "cfloat", "limits", "type_traits"]
+)
 GUARD = "_JITIFY_INCLUDE_GUARD_3B,9AC"
 
 
@@ -40,8 +42,14 @@ def machine_code(step):
 
 
 def instructions(ptx):
-    """Without comments and the numbers that count functions. NAN has the host's bits in the stand-ins, and others in libcu++."""
-    return re.sub(r"//.*|(?<=BB)\d+|(?<=depot)\d+", "", ptx).replace("0f7FFFFFFF", "0f7FC00000").splitlines()
+    """Without comments and the numbers that count functions, and with registers numbered as they appear.
+
+    NAN has the host's bits in the stand-ins, and others in libcu++.
+    """
+    plain, numbers = re.sub(r"//.*|(?<=BB)\d+|(?<=depot)\d+", "", ptx).replace("0f7FFFFFFF", "0f7FC00000"), {}
+    return re.sub(
+        r"(%[a-z]+)\d+", lambda found: f"{found[1]}{numbers.setdefault(found[0], len(numbers))}", plain
+    ).splitlines()
 
 
 @pytest.fixture(scope="session")

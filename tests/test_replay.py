@@ -2,20 +2,26 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 from kernels import ARCH, BF16, FP8, PLAIN, TYPO, kernel
 
-from devtools.store import ROOT
+from devtools.store import COMMAND, ROOT
+
+
+def bundle(capture, file):
+    subprocess.run([COMMAND, "journal", "bundle", capture, "-o", file], check=True)
+    return file
 
 
 @pytest.fixture
 def capture(box):
+    """One file that stands alone."""
+
     def run(*arguments, which="all", **options):
         compiled = box.compile(*arguments, env={"CUGUARD_CAPTURE": which, **options.pop("env", {})}, **options)
-        return "capture" in compiled.record and shutil.copy(
-            box.journal / compiled.record["capture"], box.folder / "c.json"
-        )
+        return "capture" in compiled.record and bundle(box.journal / compiled.record["capture"], box.folder / "c.json")
 
     return run
 
@@ -74,7 +80,7 @@ while compiling.is_alive():
     libc.fclose(client.ctypes.c_void_p(libc.fopen(b"/etc/passwd", b"r")))
 """
     run = box.python(program, toolkit("12.4").nvrtc, FP8, env={"CUGUARD_CAPTURE": "all"})
-    names = [file["name"] for file in json.loads((box.journal / run.record["capture"]).read_text())["files"]]
+    names = [file["name"] for file in json.loads((box.journal / run.record["capture"]).read_text())["stored"]["files"]]
     assert names and all(name.startswith(str(toolkit("12.4").root)) for name in names)
 
 
@@ -109,11 +115,12 @@ def test_what_is_no_capture_is_refused(text, cause, cuguard, box):
     assert run.status == 2 and cause in run.stderr
 
 
-def test_a_capture_of_format_1_stays_readable(replay, toolkit):
-    status, (only,) = replay(ROOT / "tests/formats/capture-1.json", "--nvrtc", toolkit("12.4").nvrtc)
+@pytest.mark.parametrize("sample", ["capture-1.json", "capture-2/capture.json"])
+def test_a_capture_of_each_format_stays_readable(sample, replay, toolkit):
+    status, (only,) = replay(ROOT / "tests/formats" / sample, "--nvrtc", toolkit("12.4").nvrtc)
     assert (status, only["result"], only["reproduced"]) == (1, 6, True)
 
 
-def test_without_the_captured_release_the_package_is_named(capture, cuguard, toolkit):
+def test_without_the_captured_release_the_way_to_get_it_is_named(capture, cuguard, toolkit):
     run = cuguard("replay", capture(toolkit("11.8").nvrtc, kernel(""), []))
-    assert run.status == 2 and "nvidia-cuda-nvrtc-cu11==11.8" in run.stderr
+    assert run.status == 2 and "cuguard fetch --nvrtc 11.8" in run.stderr

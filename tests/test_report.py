@@ -1,6 +1,8 @@
 """cuguard report, on journals that real compiles wrote."""
 
+import gzip
 import json
+import lzma
 import os
 import subprocess
 
@@ -19,7 +21,18 @@ def fleet(box, toolkit):
     ]
     for rank, version in enumerate(["12.4", "12.4", "12.6"]):
         records = box.compile_all(toolkit(version).nvrtc, steps, env={"RANK": str(rank)}).records
-        lines = [json.dumps(record | {"host": f"node{rank}", "caller": 'lib"a\\\n.so'}) for record in records]
+        lines = [
+            json.dumps(
+                record
+                | {
+                    "host": f"node{rank}",
+                    "job": f"job{rank % 2}",
+                    "time": f"2026-03-0{rank + 1}T12{record['time'][13:]}",
+                    "caller": 'lib"a\\\n.so',
+                }
+            )
+            for record in records
+        ]
         box.write(f"fleet/node{rank}/a.jsonl", "\r\n".join([*lines, "", '{"level": "info"}', "[1]", lines[0][:50]]))
     return box.folder / "fleet"
 
@@ -53,6 +66,84 @@ def test_exit_codes(fleet, cuguard):
     assert statuses == [0, 1, 1, 2]
 
 
+def test_each_cause_names_its_hosts_jobs_and_times(fleet, cuguard):
+    cause = json.loads(cuguard("report", fleet, "--json").stdout)["causes"][0]
+    assert (cause["hosts"], cause["jobs"]) == ({"node0": 1, "node1": 1, "node2": 1}, {"job0": 2, "job1": 1})
+    assert (cause["first_seen"][:10], cause["last_seen"][:10]) == ("2026-03-01", "2026-03-03")
+    assert all(name in cuguard("report", fleet).stdout for name in ("node1", "job1"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "count"),
+    [
+        (["--since", "2026-03-02"], 6),
+        (["--until", "2026-03-02T13:30+02:00"], 3),
+        (["--since", "100y"], 9),
+        (["--host", "NODE1", "--host", "*2"], 6),
+        (["--job", "job0", "--rule", "Missing_Header"], 2),
+        (["--host", "node"], 0),
+    ],
+)
+def test_filters(flags, count, fleet, cuguard):
+    assert sum(json.loads(cuguard("report", fleet, "--json", *flags).stdout)["compiles"].values()) == count
+
+
+@pytest.fixture
+def failing(box, fake_nvrtc):
+    """A line of a journal."""
+    return json.dumps(box.compile(fake_nvrtc, "fail", []).record, separators=(",", ":"))
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'cat a | "$0" report --check -',
+        '"$0" report --check <(cat a)',
+        'mkdir d; gzip <a >d/a.jsonl.1.gz; "$0" report --check d',
+        'zstd -q a; "$0" report --check a.zst',
+        'sed "s/^/[pod\\/t-0\\/main] 2026-03-01T12:00:00Z /" a | gzip | "$0" report --check -',
+        'sed "s/^/[rank3]: \\x1b[31m/; s/$/\\x1b[0m\\r/" a | "$0" report --check /dev/stdin',
+    ],
+)
+def test_a_failure_is_found_however_the_journal_arrives(script, failing, box):
+    box.write("a", f"{failing}\n")
+    run = box.run("bash", "-c", script, COMMAND, guarded=False)
+    assert (run.status, run.stderr) == (1, "")
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda line: line.replace('"format":1', '"format":2').encode(),
+        lambda line: line[:-20].encode(),
+        lambda line: line[20:].encode(),
+        lambda line: gzip.compress(line.encode())[:-30],
+        lambda line: lzma.compress(line.encode()),
+        lambda line: line.encode("utf-16"),
+    ],
+    ids=["newer", "cut", "headless", "cut gzip", "xz", "UTF-16"],
+)
+def test_check_passes_nothing_unread_and_the_rest_is_reported(spoil, failing, box, cuguard):
+    box.write("logs/good.jsonl", failing.replace('"failed"', '"ok"'))
+    assert cuguard("report", "logs", "--check").status == 0
+    (box.folder / "logs/bad.jsonl").write_bytes(spoil(failing))
+    run = cuguard("report", "logs", "--check", "--json")
+    summary = json.loads(run.stdout)
+    assert summary["compiles"]["ok"] == 1
+    assert (run.status, summary["compiles"]["failed"], "bad.jsonl" in run.stderr) in [(2, 0, True), (1, 1, False)]
+
+
+def test_labels_are_bounded_and_stay_text(failing, box, cuguard):
+    names = [f'a"\\\n{number}' for number in range(500)]
+    box.write("a.jsonl", "\n".join(json.dumps(json.loads(failing) | {"host": name, "job": name}) for name in names))
+    families = {
+        f.name: f.samples
+        for f in text_string_to_metric_families(cuguard("report", "a.jsonl", "--prometheus", "-").stdout)
+    }
+    for samples in (families["cuguard_findings_by_host"], families["cuguard_findings_by_job"]):
+        assert (len(samples), sum(sample.value for sample in samples)) == (21, 500)
+
+
 def test_prometheus_and_the_trace(fleet, cuguard, box):
     text = cuguard("report", fleet, "--prometheus", "-", "--trace", "trace.json").stdout
     samples = {
@@ -68,10 +159,10 @@ def test_prometheus_and_the_trace(fleet, cuguard, box):
     assert first["ts"] < first["ts"] + first["dur"] <= second["ts"] + 1
 
 
-def test_a_million_records_fit_in_100_mb(box, toolkit):
+def test_a_million_different_kernels_fit_in_100_mb(box, toolkit):
     line = json.dumps(box.compile(toolkit("12.4").nvrtc, PLAIN, []).record | {"source_hash": "%032x"}) + "\n"
     with open(box.folder / "big.jsonl", "w") as journal:
-        journal.writelines(line % (number // 2) for number in range(1_000_000))
+        journal.writelines(line % number for number in range(1_000_000))
 
     script = '"$0" report --json big.jsonl >summary.json'
     child = subprocess.Popen(["sh", "-c", f"ulimit -d 100000 && {script}", COMMAND], cwd=box.folder)

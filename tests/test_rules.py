@@ -95,7 +95,7 @@ TESTED_ELSEWHERE = {
     "test_floats.py": ["float-environment"],
     "test_locale.py": ["grouped-digits"],
     "test_driver.py": ["ptx-too-new", "wrong-gpu", "lto-too-new"],
-    "test_explain.py": ["thrust-const-scan", "thrust-policy"],
+    "test_explain.py": ["thrust-const-scan", "thrust-policy", "linker-hidden"],
 }
 
 

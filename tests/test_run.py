@@ -99,7 +99,8 @@ def test_nvrtc_is_supplied_under_its_plain_name(named, cuguard, toolkit):
 
 
 @pytest.mark.parametrize(
-    "command", ["run", "path", "doctor", "fetch", "report", "replay", "explain", "rules", "wrap", "cache"]
+    "command",
+    ["run", "path", "doctor", "fetch", "report", "replay", "explain", "rules", "wrap", "cache", "journal", "serve"],
 )
 def test_help_has_examples(command, cuguard):
     run = cuguard(command, "--help")

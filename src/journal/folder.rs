@@ -91,21 +91,24 @@ impl JournalFolder {
                 trusted::make_folder(&parent)?;
                 continue;
             }
-            // With `chmod`, a user outside the group would lose the folder's setgid bit.
-            _ = DirBuilder::new().mode(0o750).create(parent.join(name));
+            // The umask may call for `chmod`, with which a user outside the group loses the folder's setgid bit. So only
+            // the first folder has the group, and all below it is open to whoever gets through that.
+            let readable = if parent == self.path { 0o050 } else { 0o055 };
+            _ = DirBuilder::new().mode(0o700 | readable).create(parent.join(name));
             parent = trusted::subfolder(&parent, name)?;
             let mode = fs::metadata(&parent)?.mode();
-            if mode & 0o050 != 0o050 {
-                fs::set_permissions(&parent, Permissions::from_mode(mode | 0o050))?;
+            if mode & readable != readable {
+                fs::set_permissions(&parent, Permissions::from_mode(mode | readable))?;
             }
         }
         Ok(())
     }
 
+    /// In a folder from `make_below`.
     pub fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         trusted::write_atomically(&self.path.join(name), 0o600, bytes)?;
         if self.is_shared {
-            fs::set_permissions(self.path.join(name), Permissions::from_mode(self.file_mode()))
+            fs::set_permissions(self.path.join(name), Permissions::from_mode(0o644))
         } else {
             Ok(())
         }

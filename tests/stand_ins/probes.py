@@ -6,7 +6,18 @@ import re
 from devtools.store import ROOT
 
 SOURCES = ROOT / "src/rules/stand_ins"
-C_HEADERS = "stdint.h stddef.h limits.h float.h math.h stdlib.h inttypes.h assert.h stdio.h string.h".split()
+C_HEADERS = [
+    "stdint.h",
+    "stddef.h",
+    "limits.h",
+    "float.h",
+    "math.h",
+    "stdlib.h",
+    "inttypes.h",
+    "assert.h",
+    "stdio.h",
+    "string.h",
+]
 C_HEADERS += [f"c{header[:-2]}" for header in C_HEADERS]
 OWN_HEADERS = ["limits", "type_traits", "utility", "algorithm", "tuple", "initializer_list"]
 # Each name's header, first dialect and first CCCL.
@@ -44,9 +55,47 @@ PAIRS = [
     "Moves, int",
     "Moves, Moves",
 ]
-OF_ONE = """acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor lgamma log log10 log1p
-log2 logb nearbyint rint round sin sinh sqrt tan tanh tgamma trunc ilogb lrint lround llrint llround""".split()
-OF_TWO = "atan2 copysign fdim fmax fmin fmod hypot nextafter remainder pow".split()
+OF_ONE = [
+    "acos",
+    "acosh",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
+    "cbrt",
+    "ceil",
+    "cos",
+    "cosh",
+    "erf",
+    "erfc",
+    "exp",
+    "exp2",
+    "expm1",
+    "fabs",
+    "floor",
+    "lgamma",
+    "log",
+    "log10",
+    "log1p",
+    "log2",
+    "logb",
+    "nearbyint",
+    "rint",
+    "round",
+    "sin",
+    "sinh",
+    "sqrt",
+    "tan",
+    "tanh",
+    "tgamma",
+    "trunc",
+    "ilogb",
+    "lrint",
+    "lround",
+    "llrint",
+    "llround",
+]
+OF_TWO = ["atan2", "copysign", "fdim", "fmax", "fmin", "fmod", "hypot", "nextafter", "remainder", "pow"]
 ARGUMENTS = ["1.f", "1.0", "1", "1ULL", "'a'", "true"]
 
 

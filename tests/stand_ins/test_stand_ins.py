@@ -7,7 +7,6 @@ import probes
 import pytest
 from kernels import ARCH, kernel
 
-
 # The CCCL of each toolkit. The wheel of 12.1 lacks libcu++'s headers.
 CCCL = {"11.8": 1.8, "12.1": None, "12.4": 2.3, "12.6": 2.5, "12.9": 2.8, "13.0": 3.0, "13.5": 3.5}
 OWN_TEXT = "".join(file.read_text() for file in probes.SOURCES.glob("include/*"))
@@ -118,7 +117,7 @@ def test_an_uncompared_name_of_libcudacxx_has_to_be_assumed(box, toolkit):
 
 @pytest.mark.parametrize("version", ["11.8", "13.0"])
 def test_the_guard_s_own_headers_add_nothing_to_a_module(version, box, alone):
-    macros = "".join(f"#define {name} 1\n" for name in "T U N a b x name".split())
+    macros = "".join(f"#define {name} 1\n" for name in ["T", "U", "N", "a", "b", "x", "name"])
     source, options = macros + kernel("*out = 1;", *probes.C_HEADERS, *probes.OWN_HEADERS), [ARCH, "-std=c++17"]
     run = box.compile(alone(version), source, options)
     assert (run.log, run.code) == ("", box.compile(alone(version), kernel("*out = 1;"), options).code)
@@ -152,7 +151,17 @@ def test_each_include_of_assert_follows_ndebug(asserts, box, alone):
 @pytest.mark.parametrize("version", ["11.8", "12.6", "13.0"])
 @pytest.mark.parametrize("order", [1, -1])
 def test_stand_ins_get_along_with_the_toolkit_s_headers(version, order, box, toolkit):
-    headers = "stdint.h math.h assert.h cstdio cooperative_groups.h cuda_fp16.h cuda/std/tuple tuple array".split()
+    headers = [
+        "stdint.h",
+        "math.h",
+        "assert.h",
+        "cstdio",
+        "cooperative_groups.h",
+        "cuda_fp16.h",
+        "cuda/std/tuple",
+        "tuple",
+        "array",
+    ]
     body = "std::array<uint64_t, 2> a{}; assert(out); *out = std::get<0>(std::make_tuple(a[0], M_PI));"
     body += "static_assert(sizeof(int_fast16_t) == 8 && cuda::std::is_same<cuda::std::int64_t, long>::value);"
     source = kernel(body, *headers[::order])

@@ -85,20 +85,25 @@ fn starts_with_a_record(path: &Path) -> bool {
     read.is_ok() && Line::at_start_of(&line).is_some_and(|record| record.is_understood())
 }
 
-fn is_in_use(path: &Path) -> bool {
-    let has_writer = writer_of(path)
-        .is_some_and(|(host, pid)| host == plain_host_name(&host_name()) && markers::is_pid_taken(pid));
+/// A live process's journal, or the marker and the capture of a compile that may still be running.
+fn in_use(path: &Path) -> Vec<PathBuf> {
+    let mut files = vec![];
     if markers::is_marker(path) {
-        let mut is_running = false;
         _ = markers::visit(path, &mut |record, fate| {
-            is_running = fate.is_some_and(|fate: Fate| !fate.is_failure(record));
+            if fate.is_some_and(|fate: Fate| !fate.is_failure(record)) {
+                files.extend(record.capture.as_deref().map(|capture| path.with_file_name(capture)));
+                files.push(path.into());
+            }
             Ok(())
         });
-        return is_running;
-    }
-    has_writer
+    } else if writer_of(path)
+        .is_some_and(|(host, pid)| host == plain_host_name(&host_name()) && markers::is_pid_taken(pid))
         && path.extension().is_some_and(|ending| ending == "jsonl")
         && !path.to_string_lossy().ends_with(".old.jsonl")
+    {
+        files.push(path.into());
+    }
+    files
 }
 
 fn headers_of(capture: &Path) -> io::Result<Vec<PathBuf>> {
@@ -161,12 +166,13 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         bytes: kept.iter().map(|file| file.bytes).chain(users.keys().map(|header| size_of(header))).sum(),
         ..Done::default()
     };
+    let busy: BTreeSet<_> = kept.iter().flat_map(|file| in_use(&file.path)).collect();
     for file in &kept {
         let is_old =
             arguments.older_than.is_some_and(|limit| file.written.elapsed().is_ok_and(|age| age > limit));
         let is_wanted = !is_old && arguments.size.is_none_or(|size| done.bytes <= size);
         if is_wanted
-            || is_in_use(&file.path)
+            || busy.contains(&file.path)
             || fs::metadata(&file.path).and_then(|now| now.modified()).ok() != Some(file.written)
         {
             continue;

@@ -1,0 +1,90 @@
+"""Real stores on loopback, for the tests and the benchmark."""
+
+import json
+import socket
+import subprocess
+import time
+import urllib.request
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from .store import seaweedfs
+
+LOOPBACK = "127.0.0.1"
+S3_KEYS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "s3-hunter2"}
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]
+
+
+def wait_until(is_so: Callable[[], object], seconds: float = 60) -> None:
+    deadline = time.monotonic() + seconds
+    while not is_so():
+        if time.monotonic() > deadline:
+            raise TimeoutError(is_so)
+        time.sleep(0.01)
+
+
+class Server:
+    def __init__(self, folder: Path, port: int, command: list[str]):
+        self.folder, self.port, self.command = folder, port, command
+
+    def is_listening(self) -> bool:
+        if self.process.poll() is not None:
+            raise RuntimeError((self.folder / "server.log").read_text()[-2000:])
+        with socket.socket() as probe:
+            return probe.connect_ex((LOOPBACK, self.port)) == 0
+
+    def start(self) -> None:
+        with open(self.folder / "server.log", "w") as log:
+            self.process = subprocess.Popen(self.command, cwd=self.folder, stdout=log, stderr=log)
+        wait_until(self.is_listening)
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+class Redis(Server):
+    """`{port}` in a flag stands for its port."""
+
+    def __init__(self, folder: Path, *flags: str):
+        (port,) = free_ports(1)
+        usual = ["--bind", LOOPBACK, "--port", str(port), "--save", ""]
+        super().__init__(folder, port, ["redis-server", *usual, *(flag.format(port=port) for flag in flags)])
+        self.url = f"redis://{LOOPBACK}:{port}"
+
+    def ask(self, *command: str) -> str:
+        return subprocess.check_output(["redis-cli", "-h", LOOPBACK, "-p", str(self.port), *command], text=True).strip()
+
+
+class Seaweed(Server):
+    """S3 with the bucket `kernels`, and plain HTTP through its filer."""
+
+    def __init__(self, folder: Path):
+        keys = dict(zip(("accessKey", "secretKey"), S3_KEYS.values(), strict=True))
+        identity = {"name": "tester", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
+        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        names = [f"{part}.port{kind}" for part in ("s3", "filer", "master", "volume") for kind in ("", ".grpc")]
+        ports = dict(zip(names, free_ports(len(names)), strict=True))
+        flags = f"-ip={LOOPBACK} -ip.bind={LOOPBACK} -dir=. -s3 -s3.config=s3.json -s3.port.iceberg=0"
+        flags += " -master.telemetry=false -master.raftHashicorp -master.volumeSizeLimitMB=16 -volume.max=40"
+        command = [str(seaweedfs()), "server", *flags.split(), *(f"-{name}={port}" for name, port in ports.items())]
+        super().__init__(folder, ports["s3.port"], command)
+        self.endpoint, self.filer = (f"http://{LOOPBACK}:{ports[name]}" for name in ("s3.port", "filer.port"))
+
+    def start(self) -> None:
+        super().start()
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        direct.open(urllib.request.Request(f"{self.filer}/buckets/kernels/first", b"x", method="PUT")).close()

@@ -1,0 +1,86 @@
+"""A simulated machine: a home, a temporary folder, a local cache and a helper of its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from devtools.sandbox import Compiled, Sandbox, read_journal
+from devtools.servers import wait_until
+from devtools.store import COMMAND, ROOT
+
+
+def processes(matches):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            found += [int(process.name)] if matches(process) else []
+    return found
+
+
+class Node(Sandbox):
+    def __init__(self, folder, nvrtc, **env):
+        super().__init__(folder)
+        self.nvrtc, self.env = nvrtc, {"CUGUARD_CACHE": folder / "cache", **env}
+
+    def cuguard(self, *arguments, env=None, **options):
+        env = self.env | {"CUGUARD_JOURNAL": self.journal} | (env or {})
+        return self.run(COMMAND, *arguments, guarded=False, env=env, **options)
+
+    def build(self, sources, *flags, process=None, env=None):
+        steps = [{"source": source} if isinstance(source, str) else source for source in sources]
+        job = json.dumps({"library": self.nvrtc, "steps": steps, **(process or {})}, default=str)
+        run = self.cuguard("run", *flags, "--", sys.executable, "-S", ROOT / "devtools/client.py", input=job, env=env)
+        assert run.status == 0, run.stderr
+        return Compiled(**vars(run), steps=json.loads(run.stdout))
+
+    def remote(self):
+        return json.loads(self.cuguard("cache", "stats", "--json").stdout)["remote"]
+
+    def wait_for_uploads(self):
+        wait_until(lambda: not (self.remote()["helper"] or {}).get("uploads_pending"))
+
+    def helpers(self):
+        """Those that this node started, known by its temporary folder."""
+        own = f"TMPDIR={self.folder}/tmp".encode()
+        return processes(
+            lambda p: own in (p / "environ").read_bytes().split(b"\0") and b"\0serve\0" in (p / "cmdline").read_bytes()
+        )
+
+    def workers(self):
+        helpers = self.helpers()
+        return processes(lambda p: int((p / "stat").read_text().rpartition(")")[2].split()[1]) in helpers)
+
+    def shut_down(self):
+        for pid in self.workers() + self.helpers():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+
+class Conversation:
+    """A guarded program that compiles each source when it is told to, so that a test can act in between."""
+
+    PROGRAM = """
+import sys
+from devtools import client
+nvrtc = client.load(sys.argv[1])
+for line in sys.stdin:
+    print(client.Program(nvrtc, line).compile([]), flush=True)
+"""
+
+    def __init__(self, node):
+        self.node, pipes = node, dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        command = [COMMAND, "run", "--", sys.executable, "-c", self.PROGRAM, node.nvrtc]
+        env = node.environment(False, CUGUARD_JOURNAL=node.folder / "talk", **node.env)
+        self.process = subprocess.Popen(command, env=env, cwd=node.folder, text=True, **pipes)
+
+    def compile(self, source):
+        print(source.replace("\n", " "), file=self.process.stdin, flush=True)
+        assert self.process.stdout.readline() == "0\n"
+        return read_journal(self.node.folder / "talk")[-1]
+
+    def end(self):
+        return self.process.communicate()[1]

@@ -1,0 +1,140 @@
+"""The helper's life, and a host that goes on whatever becomes of it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from kernels import PLAIN, kernel
+from nodes import Conversation
+
+from devtools.servers import wait_until
+from devtools.store import COMMAND, GUARD, ROOT
+
+KERNELS = [kernel(f"*out = {n};") for n in range(4)]
+
+
+def test_without_a_setting_that_needs_it_none_starts(node):
+    alone = node()
+    assert alone.build([PLAIN]).result == 0 and alone.helpers() == []
+
+
+def test_with_plain_preloading_one_warning_gives_the_command(box, toolkit, redis):
+    run = box.compile_all(
+        toolkit("12.6").nvrtc, [{"source": s} for s in KERNELS], env={"CUGUARD_CACHE_REMOTE": redis.url}
+    )
+    assert run.states == ["miss"] * 4 and run.stderr.count("\n") == run.stderr.count("`cuguard serve`") == 1
+
+
+def test_many_ranks_get_one_helper_that_is_no_child_and_holds_no_pipe(node, redis):
+    host = node(redis.url)
+    program = "import os, sys; print(open(f'/proc/self/task/{os.getpid()}/children').read(), flush=True); input()"
+    reader, writer = os.pipe()
+    command, env = [COMMAND, "run", "--", sys.executable, "-c", program], host.environment(False, **host.env)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": [writer]}
+    ranks = [subprocess.Popen(command, env=env, **pipes) for _ in range(8)]
+    os.close(writer)
+    assert [rank.stdout.readline() for rank in ranks] == [b"\n"] * 8
+    (helper,) = host.helpers()
+    for rank in ranks:
+        rank.communicate(b"\n")
+    assert os.read(reader, 1) == b"" and host.helpers() == [helper] and os.getsid(helper) != os.getsid(0)
+    os.close(reader)
+    (address,) = host.folder.glob("tmp/*/*/socket")
+    assert all(path.stat().st_mode & 0o077 == 0 for path in [address, *address.parents[:2]])
+    wait_until(lambda: not host.helpers())
+
+
+def test_it_finishes_its_uploads_before_it_exits(node, redis):
+    host = node(redis.url)
+    with subprocess.Popen([COMMAND, "serve", "--idle", "1s"], env=host.environment(False, **host.env)) as helper:
+        wait_until(lambda: list(host.folder.glob("tmp/*/*/socket")))
+        redis.ask("CLIENT", "PAUSE", "3000", "WRITE")
+        host.build(KERNELS)
+    assert (helper.returncode, redis.ask("DBSIZE")) == (0, "8")
+
+
+def test_the_host_keeps_no_descriptor_thread_or_child_and_a_forked_one_is_served(node, redis):
+    program = """
+import os, sys
+from devtools import client
+def state():
+    return [os.listdir(f"/proc/self/{each}") for each in ("fd", "task")], open(f"/proc/self/task/{os.getpid()}/children").read()
+nvrtc, before = client.load(sys.argv[1]), state()
+client.Program(nvrtc, "// parent").compile([])
+print(state() == before, flush=True)
+os.waitpid(os.fork() or os._exit(client.Program(nvrtc, "// child").compile([])), 0)
+"""
+    first, second = node(redis.url), node(redis.url)
+    for host, tier in [(first, None), (second, "remote")]:
+        run = host.cuguard("run", "--", sys.executable, "-c", program, host.nvrtc)
+        assert run.stdout == "True\n" and [record["cache"].get("tier") for record in run.records] == [tier] * 2
+        host.wait_for_uploads()
+
+
+@pytest.mark.parametrize(
+    ("harm", "told"), [(signal.SIGKILL, "no helper is running"), (signal.SIGSTOP, "does not answer")]
+)
+def test_a_helper_that_is_killed_or_stopped(harm, told, node, redis):
+    program = Conversation(host := node(redis.url))
+    program.compile(PLAIN)
+    (helper,) = host.helpers()
+    os.kill(helper, harm)
+    wait_until(lambda: harm == signal.SIGSTOP or not Path(f"/proc/{helper}/fd/3").exists())
+    assert [program.compile(source)["cache"]["stored"] for source in KERNELS] == [True] * 4
+    assert program.end().count(told) == 1
+
+
+@pytest.mark.parametrize("answer", [b"", b"cuguard9" + bytes(8), b"cuguard1" + b"\xff" * 8, None])
+def test_a_helper_of_another_version_or_a_slow_one(answer, node, redis):
+    """None stands for one that never answers, and is asked only once."""
+    host, connections = node(redis.url), []
+    expected = host.build(KERNELS, env={"CUGUARD_CACHE": "first"}).steps
+    host.shut_down()
+    (address,) = host.folder.glob("tmp/*/*/socket")
+    address.unlink()
+
+    def serve():
+        while connections.append(listener.accept()[0]) or answer is not None:
+            connections[-1].recv(1 << 20)
+            connections[-1].sendall(answer)
+            connections[-1].close()
+
+    with socket.socket(socket.AF_UNIX) as listener:
+        folder = os.open(address.parent, os.O_PATH)
+        listener.bind(f"/proc/self/fd/{folder}/socket")
+        os.close(folder)
+        listener.listen()
+        threading.Thread(target=serve, daemon=True).start()
+        run = host.compile_all(host.nvrtc, [{"source": source} for source in KERNELS], env=host.env)
+        assert run.steps == expected and "helper" in run.stderr
+        if answer is None:
+            listener.setblocking(False)
+            pytest.raises(BlockingIOError, listener.accept)
+
+
+def test_a_socket_with_another_user_at_its_end_is_refused(users, redis):
+    env = {"CUGUARD_CACHE_REMOTE": redis.url, "CUGUARD_CACHE": users.scratch / "cache"}
+    assert users.run(5001, users.command, "serve", "--idle", "0s", **env).status == 0
+    (folder,) = users.scratch.glob("cuguard-5001/helper-*")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(folder / "socket"))
+        (folder / "socket").chmod(0o777)
+        listener.listen()
+        run = users.compile(5001, PLAIN, **env)
+        assert run.status == 0 and "another user" in run.stderr and listener.accept()[0].recv(1) == b""
+
+
+def test_python_s_install_starts_it(node, redis):
+    host = node(redis.url)
+    package = host.place("env/lib/python3/site-packages/cuguard", ROOT / "python/cuguard", GUARD)
+    host.place("env/bin", COMMAND)
+    program = "import cuguard, sys; cuguard.install(); from devtools import client; "
+    program += "client.Program(client.load(sys.argv[1]), '').compile([])"
+    run = host.python(program, host.nvrtc, guarded=False, env=host.env | {"PYTHONPATH": f"{package.parent}:{ROOT}"})
+    assert (run.status, run.stderr) == (0, "")
+    wait_until(lambda: redis.ask("DBSIZE") == "2")

@@ -1,0 +1,163 @@
+"""nvJitLink: each link is recorded, cached exactly, and otherwise as it is bare."""
+
+import json
+import subprocess
+
+import pytest
+from kernels import ARCH, PLAIN, SLOW, kernel
+
+from devtools import store
+
+START = """
+import ctypes, hashlib, json, os, sys
+from pathlib import Path
+from devtools import client
+linker = ctypes.CDLL(sys.argv[1])
+def link(options, parts, release="", getters=("LinkedCubin",)):
+    link = client.Link(linker, options, release)
+    results = [link.created]
+    for kind, name, how in parts * (not link.created):
+        results.append(link.add_file(kind, name) if how == "file" else link.add(kind, Path(name).read_bytes(), name))
+    results += [] if any(results) else [link.complete()]
+    outputs = [hashlib.sha1(link.read(kind)).hexdigest() for kind in getters if not any(results)]
+    logs = [link.read(kind).decode() for kind in ("ErrorLog", "InfoLog") if link.handle]
+    link.destroy()
+    return results, outputs, logs
+"""
+IN_TURN = START + "print(json.dumps([link(*each) for each in json.loads(sys.argv[2])]))"
+LTO = [ARCH, "-lto"]
+CALLS = "extern __device__ float other();\n" + kernel("*out = other();")
+
+
+@pytest.fixture
+def linker(pytestconfig):
+    def fetch(version):
+        if version not in ("12.4", "13.0") and not pytestconfig.getoption("--all"):
+            pytest.skip(f"needs nvJitLink {version}, which scripts/test --all fetches")
+        return store.nvjitlink(version)
+
+    return fetch
+
+
+@pytest.fixture
+def part(box, toolkit):
+    def make(name, source=PLAIN, kind="LTOIR", version="12.4", how="data", flags=()):
+        options = [ARCH, "-dlto" if kind == "LTOIR" else "-rdc=true", *flags]
+        (box.folder / name).write_bytes(box.compile(toolkit(version).nvrtc, source, options, guarded=False).image(kind))
+        return kind, name, how
+
+    return make
+
+
+@pytest.fixture
+def linked(box, linker):
+    """Links bare and with the cache, and requires the same answers."""
+
+    def run(*links, version="12.4", **env):
+        bare, guarded = (
+            box.python(IN_TURN, linker(version), json.dumps(links), guarded=on, env={"CUGUARD_CACHE": "cache", **env})
+            for on in (False, True)
+        )
+        assert (guarded.status, guarded.stdout) == (0, bare.stdout), guarded.stderr
+        return guarded
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("version", "nvrtc"), [("12.0", "12.0"), ("12.4", "12.4"), ("12.9", "12.6"), ("13.0", "13.0"), ("13.5", "13.0")]
+)
+def test_a_link_under_each_of_its_names(version, nvrtc, part, linked, linker):
+    symbols = subprocess.check_output(["nm", "-D", "--defined-only", linker(version)], text=True).split()
+    names = [symbol.split("@")[0] for symbol in symbols if "nvJitLinkCreate" in symbol]
+    releases = [name.partition("Create")[2].lstrip("_") for name in names]
+    parts = [part("a", CALLS, version=nvrtc), part("b", "__device__ float other() { return 2; }", version=nvrtc)]
+    run = linked(*((LTO, parts, release) for release in releases), version=version)
+    assert run.states == ["miss"] + ["hit"] * (len(releases) - 1) and run.stderr == ""
+    assert {(r["event"], r["outcome"], r["nvjitlink"]["version"], *r["inputs"]) for r in run.records} == {
+        ("link", "ok", version, "a", "b")
+    }
+    assert linked((LTO, parts, releases[0]), version=version).states == ["hit"]
+
+
+def test_each_input_counts(part, linked):
+    one, other = part("one"), part("other", kernel("*out = 2;"))
+    links = [(LTO, [one]), (LTO, [other]), (["-arch=sm_86", "-lto"], [one]), ([*LTO, "-ptx"], [one], "", ["LinkedPtx"])]
+    links += [([ARCH], [part(kind, kind=kind)]) for kind in ("PTX", "CUBIN")]
+    assert [set(linked(*links).states) for _ in range(2)] == [{"miss"}, {"hit"}]
+
+
+def test_a_file_counts_by_its_content(part, linked):
+    for value, state in [(1, "miss"), (1, "hit"), (2, "miss")]:
+        assert linked((LTO, [part("a.ltoir", kernel(f"*out = {value};"), how="file")])).states == [state]
+
+
+@pytest.mark.parametrize("option", ["-lineinfo", "-g", "-Xptxas=--options-file=/dev/null", "-Xnvvm=-opt=2"])
+def test_an_option_that_may_reach_further_bypasses(option, part, linked):
+    assert linked(([*LTO, option], [part("a")])).states == ["bypass"]
+
+
+def test_an_output_that_was_not_stored_comes_from_the_real_link(part, linked):
+    link = [ARCH], [part("slow", SLOW, kind="PTX")], "", ["LinkedCubin", "LinkedPtx", "LinkedCubin"]
+    assert linked(link, link).states == ["miss", "hit"]
+
+
+def test_a_failure_after_an_input_that_was_held_back(part, linked, box):
+    slow, undefined = part("slow", SLOW.replace(" k(", " slow("), kind="PTX"), part("calls", CALLS, kind="PTX")
+    assert linked(([ARCH], [slow])).states == ["miss"] and list(box.folder.glob("cache/v2/*/*.accepted"))
+    run = linked(([ARCH], [slow, undefined]))
+    assert run.record["outcome"] == "failed" and run.record["log"] and run.rules == []
+
+
+def test_failures_are_recorded_whole_and_reported(part, linked, box, cuguard):
+    box.write("bad.ptx", ".version 8.0\n.target sm_80\nnonsense\n\0")
+    links = [(LTO, [part("a", CALLS)]), ([ARCH], [("PTX", "bad.ptx", "data")]), ([ARCH, "-unheard-of"], [])]
+    run = linked(*links, ([ARCH], [("PTX", "gone.ptx", "file")]))
+    logs = [logs[0].replace("\0", "") if logs else "" for _, _, logs in json.loads(run.stdout)]
+    assert [(record["outcome"], record["log"]) for record in run.records] == [("failed", log) for log in logs]
+    box.journal.rename(box.folder / "kept")
+    report = cuguard("report", "kept", "--json", "--check")
+    assert (report.status, json.loads(report.stdout)["links"]["failed"]) == (1, 4)
+
+
+@pytest.mark.parametrize("kind", ["LTOIR", "PTX"])
+def test_a_linker_older_than_its_input_is_named(kind, part, linked):
+    run = linked((LTO if kind == "LTOIR" else [ARCH], [part("a", kind=kind, version="12.6")]))
+    assert run.rules == ["lto-too-new"] and "nvJitLink 12.4" in run.stderr and "nvidia-nvjitlink-cu12" in run.stderr
+
+
+def test_threads_and_forked_children_link_once(part, box, linker):
+    program = f"""{START}
+from concurrent.futures import ThreadPoolExecutor
+arguments = json.loads(sys.argv[2])
+with ThreadPoolExecutor(4) as pool:
+    answers = list(pool.map(lambda _: link(*arguments), range(4)))
+if not (child := os.fork()):
+    os._exit(link(*arguments) != answers[0])
+print(os.waitpid(child, 0)[1], answers == answers[:1] * 4)
+"""
+    run = box.python(program, linker("12.4"), json.dumps([LTO, [part("a", SLOW)]]), env={"CUGUARD_CACHE": "cache"})
+    assert run.stdout == "0 True\n" and sorted(run.states) == ["hit"] * 4 + ["miss"]
+
+
+def test_a_process_that_only_loads_it_touches_no_file(box, linker):
+    run = box.python(START, linker("12.4"), env={"CUGUARD_CACHE": "cache", "CUGUARD_LOG": "nonsense=="})
+    assert (run.status, run.stderr, [path.name for path in box.folder.iterdir()]) == (0, "", ["tmp"])
+
+
+def test_doctor_finds_a_linker_that_is_old_and_hides_a_newer_one(cuguard, box, toolkit, linker):
+    root = box.place("env/nvidia")
+    for folder in [*toolkit("12.6").root.iterdir(), linker("12.9").parent.parent]:
+        if folder.is_dir():
+            (root / folder.name).symlink_to(folder)
+
+    def problems(**env):
+        checkup = json.loads(cuguard("doctor", "--json", env={"CUGUARD_TOOLKITS": root, **env}).stdout)
+        return {problem["name"] for problem in checkup["problems"]}, {each["version"] for each in checkup["nvjitlink"]}
+
+    assert problems()[0].isdisjoint({"linker-hidden", "lto-too-new"})
+    names, versions = problems(LD_LIBRARY_PATH=linker("12.4").parent)
+    assert "linker-hidden" in names and versions >= {"12.4", "12.9"}
+    (root / "nvjitlink").unlink()
+    (root / "nvjitlink").symlink_to(linker("12.4").parent.parent)
+    assert "lto-too-new" in problems()[0]
