@@ -121,7 +121,7 @@ class World:
 def run(box: Sandbox, library: Path, seed: int, steps: int) -> Counter[str]:
     """Counts the cache's states, and raises at a hit that differs from bare NVRTC's answer."""
     world, states = World(box.folder, seed), Counter[str]()
-    env = {"CUGUARD_CACHE": box.folder / "cache", "CUGUARD_LOG": "off", "CUGUARD_MODE": "strict"}
+    env: Json = {"CUGUARD_CACHE": box.folder / "cache", "CUGUARD_LOG": "off", "CUGUARD_MODE": "strict"}
     with box.resident(library, True, **env) as guarded, box.resident(library, False) as bare:
         for number in range(steps):
             world.change()

@@ -37,7 +37,8 @@ def test_a_change_to_what_entries_mean_is_noticed():
     digest = hashlib.sha256(re.sub(r"(?m)^\s*//.*|\s", "", code).encode()).hexdigest()[:16]
     assert digest == (FORMATS / "cache-meaning.txt").read_text().strip(), (
         "Could an entry that was stored before this change now give a wrong answer? If so, raise MEANING in "
-        f"src/cache/key.rs and write tests/formats/cache-2 anew. Then put {digest} into tests/formats/cache-meaning.txt."
+        "src/cache/key.rs and write tests/formats/cache-2 anew. "
+        f"Then put {digest} into tests/formats/cache-meaning.txt."
     )
 
 

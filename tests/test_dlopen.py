@@ -10,7 +10,10 @@ from devtools import native
 from devtools.store import GUARD
 
 OPEN = "import ctypes, sys\nfor name in sys.argv[2:]: ctypes.CDLL(sys.argv[1]).try_open(name.encode())"
-COMPILE = f"import ctypes; from devtools import client; print(client.Program(ctypes.CDLL('libnvrtc.so.12'), {PLAIN!r}).compile([]))"
+COMPILE = (
+    "import ctypes; from devtools import client; "
+    f"print(client.Program(ctypes.CDLL('libnvrtc.so.12'), {PLAIN!r}).compile([]))"
+)
 
 
 @pytest.fixture

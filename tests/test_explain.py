@@ -134,7 +134,10 @@ def test_it_names_what_the_guard_names(file, explain, box, toolkit):
 
 
 def test_every_cause_in_one_log_is_named(explain):
-    log = 's.hpp(7): error: qualified name is not allowed\n  cuda::atomic<int> v;\n\na(3): catastrophic error: cannot open source file "cuda/std/__algorithm"\n'
+    log = (
+        "s.hpp(7): error: qualified name is not allowed\n  cuda::atomic<int> v;\n\n"
+        'a(3): catastrophic error: cannot open source file "cuda/std/__algorithm"\n'
+    )
     log += "Compilation terminated.\nerror: Broken module found, compilation aborted!\n"
     assert set(rules(explain(log))) == {"cuda-atomic-moved", "cccl-header-renamed", "debug-broken-module"}
 

@@ -134,7 +134,10 @@ def test_the_target_that_is_advised_compiles_it(compile_with):
 
 
 def test_nvcc_s_users_are_sent_neither_to_pip_nor_to_nvrtc(cuguard):
-    log = "nvcc fatal   : Unsupported gpu architecture 'compute_35'\nk.cu:1:10: fatal error: cub/cub.cuh: No such file or directory"
+    log = (
+        "nvcc fatal   : Unsupported gpu architecture 'compute_35'\n"
+        "k.cu:1:10: fatal error: cub/cub.cuh: No such file or directory"
+    )
     findings = json.loads(cuguard("explain", "--json", "--cuda", "12.4", input=log).stdout)["findings"]
     assert len(findings) == 2 and not re.search("pip|(?i:nvrtc)", json.dumps(findings))
 

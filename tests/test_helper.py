@@ -63,7 +63,8 @@ def test_the_host_keeps_no_descriptor_thread_or_child_and_a_forked_one_is_served
 import os, sys
 from devtools import client
 def state():
-    return [os.listdir(f"/proc/self/{each}") for each in ("fd", "task")], open(f"/proc/self/task/{os.getpid()}/children").read()
+    children = open(f"/proc/self/task/{os.getpid()}/children").read()
+    return os.listdir("/proc/self/fd"), os.listdir("/proc/self/task"), children
 nvrtc, before = client.load(sys.argv[1]), state()
 client.Program(nvrtc, "// parent").compile([])
 print(state() == before, flush=True)

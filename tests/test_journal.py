@@ -226,7 +226,10 @@ def test_prune_by_age_and_size_keeps_what_a_capture_needs_and_what_is_not_ours(c
 
 
 def test_prune_beside_a_writer_loses_none_of_its_records(box, fake_nvrtc, cuguard):
-    program = f"{START}import select\ncount = 0\nwhile not select.select([0], [], [], 0.001)[0]: count += not build('')\nprint(count)"
+    program = (
+        f"{START}import select\ncount = 0\n"
+        "while not select.select([0], [], [], 0.001)[0]: count += not build('')\nprint(count)"
+    )
     env, logs = box.environment(CUGUARD_JOURNAL="logs"), box.folder / "logs"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", program, fake_nvrtc], env=env, cwd=box.folder, **pipes) as writer:

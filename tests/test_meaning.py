@@ -14,20 +14,65 @@ def under(condition, body="*out = 1;", otherwise=None):
 ENABLED = under("__CUDA_ARCH__ >= 1000", "#define ENABLED") + "\n"
 LATE_HALF = BF16.replace("#include <cuda_bf16.h>", "#define __CUDA_NO_BFLOAT16_CONVERSIONS__")
 DOUBTFUL = {
-    "a suffix that the code tests": ("arch-too-new", "11.8", kernel("out[1] = 2;\n" + under("defined(__CUDA_ARCH_FEAT_SM90_ALL)")), ["-arch=sm_90a"]),
-    "a family that the code tests": ("arch-too-new", "12.6", kernel(under("__CUDA_ARCH_FAMILY_SPECIFIC__", otherwise="*out = 2;")), ["-arch=sm_100f"]),
-    "a part with no #else": ("arch-too-new", "12.4", kernel("out[1] = 2;\n" + under("__CUDA_ARCH__ >= 1000")), ["-arch=sm_100"]),
-    "a kernel that comes out empty": ("arch-too-new", "12.4", ENABLED + kernel(under("defined ENABLED")), ["-arch=sm_100"]),
-    "one that only complains": ("arch-too-new", "12.4", ENABLED + kernel(under("defined ENABLED", otherwise='printf("no"); assert(0); __trap();')), ["-arch=compute_120"]),
+    "a suffix that the code tests": (
+        "arch-too-new",
+        "11.8",
+        kernel("out[1] = 2;\n" + under("defined(__CUDA_ARCH_FEAT_SM90_ALL)")),
+        ["-arch=sm_90a"],
+    ),
+    "a family that the code tests": (
+        "arch-too-new",
+        "12.6",
+        kernel(under("__CUDA_ARCH_FAMILY_SPECIFIC__", otherwise="*out = 2;")),
+        ["-arch=sm_100f"],
+    ),
+    "a part with no #else": (
+        "arch-too-new",
+        "12.4",
+        kernel("out[1] = 2;\n" + under("__CUDA_ARCH__ >= 1000")),
+        ["-arch=sm_100"],
+    ),
+    "a kernel that comes out empty": (
+        "arch-too-new",
+        "12.4",
+        ENABLED + kernel(under("defined ENABLED")),
+        ["-arch=sm_100"],
+    ),
+    "one that only complains": (
+        "arch-too-new",
+        "12.4",
+        ENABLED + kernel(under("defined ENABLED", otherwise='printf("no"); assert(0); __trap();')),
+        ["-arch=compute_120"],
+    ),
     "a slip in the target": ("arch-too-new", "12.4", PLAIN, ["-arch=compute_750"]),
-    "a helper below its use": ("missing-declaration", "12.6", "namespace n {" + kernel("*out = saturate(2.f);") + "__device__ float saturate(float x) { return x; } }", []),
-    "a fallback below its use": ("missing-declaration", "12.6", kernel("*out = M_PI;") + under("!defined M_PI", "#define M_PI 3"), []),
+    "a helper below its use": (
+        "missing-declaration",
+        "12.6",
+        "namespace n {" + kernel("*out = saturate(2.f);") + "__device__ float saturate(float x) { return x; } }",
+        [],
+    ),
+    "a fallback below its use": (
+        "missing-declaration",
+        "12.6",
+        kernel("*out = M_PI;") + under("!defined M_PI", "#define M_PI 3"),
+        [],
+    ),
     "half as a function": ("missing-declaration", "12.6", kernel("*out = half(*out); out[1] = INT_MAX;"), ["{12.6}"]),
     "a switch for the header": ("missing-declaration", "12.6", LATE_HALF, ["{12.6}"]),
-    "a switch for libcu++": ("cuda-atomic-moved", "12.6", "#define CCCL_ENABLE_ASSERTIONS\n" + ATOMIC.replace("cuda/atomic", "cuda/std/atomic"), [ARCH, "{12.6}"]),
-    "a test of the dialect": ("dialect-too-old", "13.0", LIMITS + under("__cplusplus >= 201703L", "struct A;"), ["-std=c++11", "{13.0}"]),
+    "a switch for libcu++": (
+        "cuda-atomic-moved",
+        "12.6",
+        "#define CCCL_ENABLE_ASSERTIONS\n" + ATOMIC.replace("cuda/atomic", "cuda/std/atomic"),
+        [ARCH, "{12.6}"],
+    ),
+    "a test of the dialect": (
+        "dialect-too-old",
+        "13.0",
+        LIMITS + under("__cplusplus >= 201703L", "struct A;"),
+        ["-std=c++11", "{13.0}"],
+    ),
     "a macro of the host's": ("system-header", "12.4", kernel(under("__GLIBC__ >= 2"), "stdint.h"), ["-I/usr/include"]),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("case", DOUBTFUL)

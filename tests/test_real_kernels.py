@@ -24,7 +24,8 @@ FROM_CCCL = [
     kernel("*out = cuda::std::min(out[1], out[2]);", "cuda/std/__algorithm_"),
     kernel("cuda::std::array<float, 2> a{out[1], out[2]}; *out = a[threadIdx.x & 1];", "cuda/std/array"),
     kernel("*out = cuda::std::popcount(threadIdx.x);", "cuda/std/bit"),
-    kernel("using R = cub::WarpReduce<float>; __shared__ R::TempStorage t; *out = R(t).Sum(out[1]);", "cub/warp/warp_reduce.cuh"),
+    kernel(("using R = cub::WarpReduce<float>; "
+"__shared__ R::TempStorage t; *out = R(t).Sum(out[1]);"), "cub/warp/warp_reduce.cuh"),
 ]  # fmt: skip
 STANDARD = "".join(
     f"#include <{name}>\n" for name in ["cstdint", "cmath", "cassert", "climits", "cfloat", "limits", "type_traits"]
@@ -110,7 +111,8 @@ def breakages(box, toolkit, options):
     }
 
 
-RULES = """missing-header,header-mismatch,shadowed-header,standard-header,system-header,missing-declaration,cuda-atomic-moved,\
+RULES = """missing-header,header-mismatch,shadowed-header,standard-header,system-header,missing-declaration,\
+cuda-atomic-moved,
 cccl-header-renamed,dialect-too-old,nvcc-option arch-too-new jitify-guards float-environment"""
 
 

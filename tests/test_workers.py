@@ -13,7 +13,10 @@ from kernels import ARCH, FP16, PLAIN, SLOW, TYPO, kernel
 from devtools.servers import wait_until
 
 THREADS = {"threads": 4}
-TEMPLATE = "#include <value.h>\n#include <memory.h>\ntemplate <int n> __global__ void t(int* p) { int unused; *p = n * VALUE * M; }\n"
+TEMPLATE = (
+    "#include <value.h>\n#include <memory.h>\n"
+    "template <int n> __global__ void t(int* p) { int unused; *p = n * VALUE * M; }\n"
+)
 
 
 def by_workers(run):

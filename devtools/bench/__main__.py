@@ -4,11 +4,12 @@ import tempfile
 from pathlib import Path
 
 from ..store import toolkit
-from . import cache, cost
+from . import cache, clients, cost, fleet
 from .rig import Rig
 
-MEASUREMENTS = [cost.start, cost.torch, cost.own_time, cost.real, cost.repair, cost.failure, cost.growth, cost.report]
-GROUPS = {group.__name__: group for group in [*MEASUREMENTS, cache.hits, cache.misses, cache.cupy]}
+COST = [cost.start, cost.torch, cost.own_time, cost.real, cost.repair, cost.failure, cost.growth, cost.report]
+CACHE = [cache.hits, cache.misses, cache.eviction, clients.cupy, clients.compute, clients.jitify]
+GROUPS = {group.__name__: group for group in [*COST, *CACHE, clients.cupy_remote, fleet.workers, fleet.nodes]}
 
 
 def main() -> int:

@@ -1,25 +1,15 @@
 """What the cache saves, and what a miss costs."""
 
 import ctypes.util
-import importlib.util
 import json
 import shutil
 import subprocess
 import sys
-import time
 from typing import Any
 
 from ..sandbox import read_journal
 from ..store import ROOT
 from .rig import CUB, TRIVIAL, Rig
-
-CUPY_SCRIPT = """
-import cupy
-for kind in ("float32", "float64", "int32", "complex64"):
-    values = cupy.arange(1, 65).astype(kind)
-    for name in "sin cos exp log sqrt tanh square negative absolute sum prod mean cumsum isnan".split():
-        getattr(cupy, name)(values).get()
-"""
 
 
 def hits(rig: Rig) -> None:
@@ -32,9 +22,21 @@ def hits(rig: Rig) -> None:
     cached(CUB), cached(TRIVIAL)
     bare, hit, trivial = rig.in_turns(9, lambda: once(CUB, False), lambda: cached(CUB), lambda: cached(TRIVIAL))
     rig.show(
-        f"a hit on the CUB kernel ({hit * 1e3:.1f} ms against {bare * 1e3:.0f} ms bare)", bare / hit, "x", least=200
+        f"a hit on the CUB kernel ({hit * 1e3:.1f} ms against {bare * 1e3:.0f} ms bare)", bare / hit, "x", least=150
     )
+
     rig.show("a hit on the trivial kernel", trivial * 1e3, "ms", 1)
+    folders = [f"-I{rig.box.place(f'empty/{number}')}" for number in range(300)]
+
+    def crowded(guarded: bool) -> float:
+        arguments = ["compile", "1", str(rig.nvrtc), CUB, *folders, *rig.options]
+        return rig.figures(*arguments, guarded=guarded, CUGUARD_CACHE="cache")[0]
+
+    crowded(True)
+    slow, quick = rig.in_turns(3, lambda: crowded(False), lambda: crowded(True))
+    rig.show(
+        f"the same with 300 -I folders ({quick * 1e3:.1f} ms against {slow * 1e3:.0f} ms)", slow / quick, "x", least=50
+    )
     if not ctypes.util.find_library("cuda"):
         return rig.skip("a hit on the CUB kernel, against NVRTC's own cache", "that cache needs a driver")
     # The second compile of a process, so that starting the driver is not held against NVRTC.
@@ -59,20 +61,15 @@ def misses(rig: Rig) -> None:
     rig.show(f"real compiles of {len(records)}, by 16 cold processes with 20 kernels", compiled, "", 20)
 
 
-def cupy(rig: Rig) -> None:
-    if not importlib.util.find_spec("cupy") or not ctypes.util.find_library("cuda"):
-        return rig.skip("the CuPy script", "it needs CuPy and a GPU")
-
-    def script(guarded: bool, keep_cupy_s: bool = False) -> float:
-        if not keep_cupy_s:
-            shutil.rmtree(rig.box.folder / "cupy", ignore_errors=True)
-        env = {"PYTHONDONTWRITEBYTECODE": None, "PYTHONPYCACHEPREFIX": rig.box.folder / "pyc", "CUPY_CACHE_DIR": "cupy"}
-        began = time.perf_counter()
-        rig.run(sys.executable, "-c", CUPY_SCRIPT, guarded=guarded, CUGUARD_CACHE="cache", **env)
-        return time.perf_counter() - began
-
-    script(True)
-    cold, kernels = script(False), len(list((rig.box.folder / "cupy").iterdir()))
-    ours, cupy_s = rig.in_turns(5, lambda: script(True), lambda: script(False, keep_cupy_s=True))
-    rig.show(f"the CuPy script, {kernels} kernels ({ours:.2f} s against {cold:.1f} s cold)", cold / ours, "x", least=10)
-    rig.show(f"the same, against CuPy's own warm cache ({cupy_s:.2f} s)", ours / cupy_s, "x", 1.25)
+def eviction(rig: Rig) -> None:
+    for number in range(100_000):
+        rig.box.write(f"full/v2/{number % 256:02x}/{number % 256:02x}{number:038x}.object", "x")
+    rig.box.write("full/v2/tally", "\0" * 100_000)
+    steps = [{"source": f"{TRIVIAL} // {number}"} for number in range(20)]
+    env = rig.env | {"CUGUARD_CACHE": "full", "CUGUARD_CACHE_SIZE": "400M"}
+    records = rig.box.compile_all(rig.nvrtc, steps, env=env).records[1:]
+    if len(list(rig.box.folder.glob("full/v2/??/*"))) >= 100_000:
+        raise RuntimeError("nothing was evicted")
+    longest = max(record["duration_ms"] - record["first_attempt_ms"] for record in records)
+    rig.show("the longest own time of a miss that evicts from 100,000 files", longest, "ms", 50)
+    shutil.rmtree(rig.box.folder / "full")

@@ -126,15 +126,16 @@ def growth(rig: Rig) -> None:
 
 def report(rig: Rig) -> None:
     record = rig.run(rig.clock, "compile", "1", rig.fake, TRIVIAL, *rig.options).record
-    line, journal = json.dumps(record | {"source_hash": "%032x"}) + "\n", rig.box.folder / "million.jsonl"
-    with open(journal, "w") as file:
-        file.writelines(line % (number // 2) for number in range(1_000_000))
+    line = json.dumps(record | {"source_hash": "%032x"}) + "\n"
     peak = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
     peak += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    began = time.perf_counter()
-    kibibytes = int(rig.run(sys.executable, "-c", peak, COMMAND, "report", journal, guarded=False).stdout)
-    rig.show(
-        f"report on a million records ({journal.stat().st_size / 1e6:.0f} MB)", time.perf_counter() - began, "s", 10
-    )
-    rig.show("its peak memory", kibibytes * 1024 / 1e6, "MB", 100)
-    journal.unlink()
+    journal = rig.box.folder / "large.jsonl"
+    for millions in (1, 10):
+        with open(journal, "w") as file:
+            file.writelines(line % number for number in range(millions * 1_000_000))
+        began = time.perf_counter()
+        kibibytes = int(rig.run(sys.executable, "-c", peak, COMMAND, "report", journal, guarded=False).stdout)
+        what = f"report on {millions} million different kernels ({journal.stat().st_size / 1e9:.1f} GB)"
+        rig.show(what, time.perf_counter() - began, "s", 10 * millions)
+        rig.show("its peak memory", kibibytes * 1024 / 1e6, "MB", 100)
+        journal.unlink()

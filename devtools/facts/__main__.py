@@ -150,9 +150,19 @@ def write_packages(known: dict[str, dict[str, Any]]) -> None:
         rows,
     )
     each = [(part, release, facts) for part in packages.PARTS for release, facts in known.items()]
-    write("packages", "A part, a release, its wheel and version, and its conda package; - where there is none.", (
-        [part, release, *facts["wheels"].get(part, "--")[:2], packages.PARTS[part][2] if part in facts["conda"] else "-"] for part, release, facts in each
-    ))  # fmt: skip
+    write(
+        "packages",
+        "A part, a release, its wheel and version, and its conda package; - where there is none.",
+        (
+            [
+                part,
+                release,
+                *facts["wheels"].get(part, "--")[:2],
+                packages.PARTS[part][2] if part in facts["conda"] else "-",
+            ]
+            for part, release, facts in each
+        ),
+    )
     fetched = [facts["wheels"][part] for part, _, facts in each if part in FETCHED and part in facts["wheels"]]
     write(
         "hashes",

@@ -47,7 +47,9 @@ INSTRUCTIONS = {
     "ldmatrix": "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {a}, [b];",
     "mbarrier": "mbarrier.init.shared.b64 [a], 1;",
     ".m16n8k16": "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {a, b}, {a, b, c, e}, {a, b}, {a, b};",
-    ".kind::f8f6f4": "mma.sync.aligned.m16n8k32.row.col.kind::f8f6f4.f16.e2m1.e2m1.f16 {a, b}, {a, b, c, e}, {a, b}, {a, b};",
+    ".kind::f8f6f4": (
+        "mma.sync.aligned.m16n8k32.row.col.kind::f8f6f4.f16.e2m1.e2m1.f16 {a, b}, {a, b, c, e}, {a, b}, {a, b};"
+    ),
     "multimem": "multimem.st.relaxed.gpu.b32 [d], a;",
     "redux": "redux.sync.add.s32 a, b, 0xffffffff;",
     "setmaxnreg": "setmaxnreg.inc.sync.aligned.u32 128;",

@@ -161,17 +161,27 @@ def test_cupy_is_repaired(job, wrong, rule, program):
     assert (bare.stdout, guarded.stdout) == (f"{wrong}\n", "2.75\n") and rule in guarded.rules
 
 
-def test_torchrun_s_ranks_are_told_apart(box, machine):
+def test_the_recipe_for_torchrun(box, machine):
     launcher = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=4", "--master-addr=127.0.0.1"
-    run = box.run(
-        *launcher,
-        PROGRAMS / "frameworks.py",
-        "torch_kernels",
-        "0",
-        "99",
-        env=machine | {"USE_PYTORCH_KERNEL_CACHE": "0"},
-    )
-    assert run.status == 0 and {record["rank"] for record in run.records} == {0, 1, 2, 3}, run.stderr
+    guard = COMMAND, "run", "--journal", box.journal, "--cache", "kernels", "--"
+    job = "--rdzv-id=trial", PROGRAMS / "frameworks.py", "torch_kernels", "0", "99"
+    run = box.run(*guard, *launcher, *job, guarded=False, env=machine | {"USE_PYTORCH_KERNEL_CACHE": "0"})
+    assert run.status == 0, run.stderr
+    assert {(record["rank"], record["job"]) for record in run.records} == {(rank, "trial") for rank in range(4)}
+    assert run.states.count("hit") == 3 * run.states.count("miss") > 0
+
+
+def test_a_cached_link_of_cuda_core_s_runs(program):
+    bare = program("frameworks.py", "cuda_core_link", guarded=False)
+    for state in ("miss", "hit"):
+        run = program("frameworks.py", "cuda_core_link", CUGUARD_CACHE="cache")
+        assert run.stdout == bare.stdout and (run.records[-1]["event"], run.states) == ("link", [state] * 3)
+
+
+def test_a_worker_s_kernels_run(box, machine):
+    command = COMMAND, "run", "--journal", box.journal, "--workers", "4", "--", sys.executable
+    run = box.run(*command, PROGRAMS / "frameworks.py", "cupy_threads", guarded=False, env=machine)
+    assert run.stdout == f"{[float(n) for n in range(8)]}\n" and any(record.get("worker") for record in run.records)
 
 
 def test_doctor_launches_its_probe(box, machine):

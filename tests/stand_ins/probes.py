@@ -141,7 +141,8 @@ def math():
 
 
 def limits():
-    members = """is_specialized is_integer is_exact is_bounded is_iec559 is_signed has_infinity has_quiet_NaN radix digits
+    members = """
+    is_specialized is_integer is_exact is_bounded is_iec559 is_signed has_infinity has_quiet_NaN radix digits
     digits10 max_digits10 min_exponent max_exponent min_exponent10 max_exponent10 min() max() lowest() epsilon()
     denorm_min() round_error() infinity() quiet_NaN()"""
     for name in [*NUMBERS, "const int", "volatile float", "const volatile short"]:
@@ -204,9 +205,11 @@ def layouts():
 
 BEHAVIOUR = """
 int a = 1, b = 2; std::swap(a, b); return a;
-return std::make_pair(1, 2.5).second + sizeof(std::pair<char, int>::first_type) + sizeof(std::pair<char, int>::second_type);
+return std::make_pair(1, 2.5).second + sizeof(std::pair<char, int>::first_type) \
+    + sizeof(std::pair<char, int>::second_type);
 return sizeof(std::declval<short>()) + std::make_index_sequence<5>::size() + std::index_sequence_for<int, int>::size();
-return +Same<std::make_integer_sequence<int, 2>, std::integer_sequence<int, 0, 1>>::value + std::index_sequence<4>::size();
+return +Same<std::make_integer_sequence<int, 2>, std::integer_sequence<int, 0, 1>>::value \
+    + std::index_sequence<4>::size();
 return std::min(3, 2) + 10 * std::max(2, 3) + 100 * std::clamp(9, 1, 5);
 int a = 1; int b = std::exchange(a, 5); return 10 * a + b;
 int a = 1; return +Same<decltype(std::as_const(a)), const int&>::value;
@@ -220,7 +223,8 @@ return sizeof(std::tuple_element<0, const std::tuple<char, short>>::type);
 return std::apply(Sum(), std::forward_as_tuple(1, 2));
 auto a = std::make_tuple(1, 2), b = std::make_tuple(1, 3); return (a == b) + 2 * (a != b) + 4 * (a < b) + 8 * (a > b);
 int a = 1; std::get<0>(std::make_tuple(std::ref(a))) = 2; return a + std::cref(a).get();
-std::array<int, 3> a{{1, 2, 3}}; return std::get<1>(a) + *std::begin(a) + std::end(a)[-1] + std::size(a) + *std::data(a);
+std::array<int, 3> a{{1, 2, 3}}; return std::get<1>(a) + *std::begin(a) + std::end(a)[-1] \
+    + std::size(a) + *std::data(a);
 int a[] = {1, 2, 3}, *p = a; std::advance(p, 2); return *p + *std::next(a) + *std::prev(p) + std::distance(a, p);
 return std::invoke(Sum(), 1, 2) + std::identity()(3);
 return std::bit_cast<unsigned>(1.f);
@@ -230,16 +234,18 @@ std::variant<int, char> v('a'); return std::holds_alternative<char>(v) + 2 * std
 return std::ratio_add<std::milli, std::micro>::num + std::ratio_subtract<std::mega, std::kilo>::num;
 return std::ratio_multiply<std::ratio<2, 4>, std::kilo>::num + std::ratio_divide<std::milli, std::kilo>::den;
 return std::ratio_equal<std::milli, std::kilo>::value + 2 * std::ratio_less<std::milli, std::kilo>::value;
-return std::same_as<int, int> + 2 * std::integral<float> + 4 * std::signed_integral<char> + 8 * std::unsigned_integral<bool>;
+return std::same_as<int, int> + 2 * std::integral<float> + 4 * std::signed_integral<char> \
+    + 8 * std::unsigned_integral<bool>;
 return std::floating_point<float> + 2 * std::convertible_to<int, Small> + 4 * std::derived_from<Last, Plain>;
 return std::invocable<Odd, int>;
 return std::gcd(12, 18L) + 100 * std::lcm(4, 6);
 return std::minmax(3, 2).first + 0;
 """
-OVER_THREE_NUMBERS = """accumulate(@, 0.5);reduce(@);inner_product(@, a, 0);iota(@, 4);partial_sum(@, a);min_element(@);
-max_element(@);copy(a, a + 1, a + 1);copy_n(a, 1, a + 2);fill(@, 7);fill_n(a, 2, 7);find(@, 3);find_if(@, Odd());count(@, 3);
-count_if(@, Odd());all_of(@, Odd());any_of(@, Odd());none_of(@, Odd());for_each(@, Odd());transform(@, a, Odd());equal(@, a);
-reverse(@);lower_bound(@, 3);upper_bound(@, 3);binary_search(@, 4)"""
+OVER_THREE_NUMBERS = """
+accumulate(@, 0.5);reduce(@);inner_product(@, a, 0);iota(@, 4);partial_sum(@, a);min_element(@);max_element(@);
+copy(a, a + 1, a + 1);copy_n(a, 1, a + 2);fill(@, 7);fill_n(a, 2, 7);find(@, 3);find_if(@, Odd());count(@, 3);
+count_if(@, Odd());all_of(@, Odd());any_of(@, Odd());none_of(@, Odd());for_each(@, Odd());
+transform(@, a, Odd());equal(@, a);reverse(@);lower_bound(@, 3);upper_bound(@, 3);binary_search(@, 4)"""
 
 
 def behaviour():

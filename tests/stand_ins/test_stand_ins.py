@@ -41,7 +41,10 @@ def host_s_answers(tmp_path_factory):
         f"using ::{name};" for name in set(re.findall(r"std::(\w+f)\(1", " ".join(probes.ALL))) - {"erf", "modf"}
     )
     lines = "".join(f"show({probe});\n" for probe in probes.ALL)
-    source = f"{includes([*headers, 'cxxabi.h', 'typeinfo'])}#define DEVICE\nnamespace std {{{in_std}}}{probes.PRELUDE}{SHOW}int main() {{\n{lines}}}"
+    source = (
+        f"{includes([*headers, 'cxxabi.h', 'typeinfo'])}#define DEVICE\n"
+        f"namespace std {{{in_std}}}{probes.PRELUDE}{SHOW}int main() {{\n{lines}}}"
+    )
     program = tmp_path_factory.mktemp("oracle") / "host"
     subprocess.run(["c++", "-std=c++20", "-w", "-xc++", "-", "-o", program], input=source, text=True, check=True)
     answers = subprocess.check_output([program], text=True).splitlines()
@@ -94,11 +97,12 @@ def test_values_types_and_layouts_are_the_host_s(version, own, host_s_answers, b
     assert ("forwarded standard headers to libcu++" in run.stderr) == bool(cccl)
 
 
-NOT_OFFERED = """bool char char8_t char16_t char32_t wchar_t class const constexpr decltype default auto double else enum false float
-if inline int long namespace noexcept nullptr operator public return short signed sizeof static static_assert static_cast
-const_cast struct template this true typedef typename unsigned using void volatile std cuda define defined elif endif ifdef
-ifndef undef L f traps tinyness_before signaling_NaN has_signaling_NaN is_modulo has_denorm has_denorm_loss round_style
-FLT DBL U UL NDEBUG"""
+NOT_OFFERED = """
+bool char char8_t char16_t char32_t wchar_t class const constexpr decltype default auto double else enum false
+float if inline int long namespace noexcept nullptr operator public return short signed sizeof static
+static_assert static_cast const_cast struct template this true typedef typename unsigned using void volatile std
+cuda define defined elif endif ifdef ifndef undef L f traps tinyness_before signaling_NaN has_signaling_NaN
+is_modulo has_denorm has_denorm_loss round_style FLT DBL U UL NDEBUG"""
 
 
 def test_a_name_that_is_not_compared_is_not_offered():

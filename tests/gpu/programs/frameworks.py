@@ -68,6 +68,38 @@ def cuda_core():
     show(out.get())
 
 
+def cuda_core_link():
+    import cupy
+    from cuda.core import Device, LaunchConfig, Linker, LinkerOptions, Program, ProgramOptions, launch
+
+    device = Device()
+    device.set_current()
+    arch = {"arch": f"sm_{device.arch}", "link_time_optimization": True}
+    sources = [
+        '__device__ float f(int); extern "C" __global__ void k(float* out) { out[threadIdx.x] = f(threadIdx.x); }',
+        "__device__ float f(int x) { return sqrtf(x); }",
+    ]
+    parts = [Program(source, "c++", ProgramOptions(**arch)).compile("ltoir") for source in sources]
+    kernel, out = Linker(*parts, options=LinkerOptions(**arch)).link("cubin").get_kernel("k"), cupy.empty(32, "float32")
+    launch(device.create_stream(), LaunchConfig(grid=1, block=32), kernel, out.data.ptr)
+    device.sync()
+    show(out.get())
+
+
+def cupy_threads():
+    from concurrent.futures import ThreadPoolExecutor
+
+    import cupy
+
+    def value(number):
+        out = cupy.asarray([-1.0], "float32")
+        cupy.RawKernel(HALF.replace("2.75f", f"{number}.f"), "k")((1,), (1,), (out,))
+        return float(out.get()[0])
+
+    with ThreadPoolExecutor(8) as pool:
+        print(list(pool.map(value, range(8))))
+
+
 def jax_matmul():
     import jax
     import numpy

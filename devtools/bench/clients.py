@@ -1,0 +1,139 @@
+"""Real clients, cold and with the cache warm."""
+
+import ctypes.util
+import importlib.util
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from ..servers import Redis
+from ..store import COMMAND
+from .rig import CUB, Rig
+
+CUPY_SCRIPT = """
+import cupy
+for kind in ("float32", "float64", "int32", "complex64"):
+    values = cupy.arange(1, 65).astype(kind)
+    for name in "sin cos exp log sqrt tanh square negative absolute sum prod mean cumsum isnan".split():
+        getattr(cupy, name)(values).get()
+"""
+COMPUTE_SCRIPT = """
+import cupy, numpy
+from cuda import compute
+host = numpy.arange(1000, dtype="int32")[::-1].copy()
+values, out = cupy.asarray(host), cupy.empty(1000, "int32")
+compute.reduce_into(d_in=values, d_out=out, num_items=1000, op=compute.OpKind.PLUS, h_init=numpy.zeros(1, "int32"))
+assert out.get()[0] == host.sum()
+compute.inclusive_scan(d_in=values, d_out=out, num_items=1000, op=compute.OpKind.PLUS)
+assert (out.get() == host.cumsum()).all()
+compute.radix_sort(d_in_keys=values, d_out_keys=out, num_items=1000, order=compute.SortOrder.ASCENDING)
+assert (out.get() == host[::-1]).all()
+"""
+JITIFY_SCRIPT = """
+import sys, time
+from cupy.cuda import compiler
+from cupy._core import core
+options, start = core.assemble_cupy_compiler_options(tuple(sys.argv[2:])), time.perf_counter()
+compiler.compile_using_nvrtc(sys.argv[1], options, arch="90", jitify=True)
+print(time.perf_counter() - start)
+"""
+
+
+def lacks(*packages: str) -> bool:
+    return not ctypes.util.find_library("cuda") or not all(map(importlib.util.find_spec, packages))
+
+
+def python_env(rig: Rig) -> dict[str, Any]:
+    """With compiled modules kept, as on a user's machine, and with the packages that this Python has."""
+    kept = {"PYTHONDONTWRITEBYTECODE": None, "PYTHONPYCACHEPREFIX": rig.box.folder / "pyc"}
+    return kept | {"PYTHONPATH": os.environ.get("PYTHONPATH")}
+
+
+def script(rig: Rig, *launcher: str | Path, guarded: bool = False, **env: Any) -> float:
+    """The whole process of the CuPy script. CuPy's own cache is cold unless it is named."""
+    with tempfile.TemporaryDirectory() as fresh:
+        began, env = time.perf_counter(), python_env(rig) | {"CUPY_CACHE_DIR": fresh} | env
+        rig.run(*launcher, sys.executable, "-c", CUPY_SCRIPT, guarded=guarded, **env)
+        return time.perf_counter() - began
+
+
+def another_user(rig: Rig) -> dict[str, Any]:
+    """A home, a temporary folder and a copy of CuPy at other paths."""
+    spec, home = importlib.util.find_spec("cupy"), rig.box.place("another/user")
+    assert spec and spec.origin
+    for package in ("cupy", "cupyx", "cupy_backends"):
+        shutil.copytree(Path(spec.origin).parents[1] / package, home / "env" / package)
+    return {
+        "HOME": home,
+        "TMPDIR": rig.box.place("another/tmp"),
+        "VIRTUAL_ENV": home / "env",
+        "PYTHONPATH": home / "env",
+    }
+
+
+def cupy(rig: Rig) -> None:
+    if lacks("cupy"):
+        return rig.skip("the CuPy script", "it needs CuPy and a GPU")
+    script(rig, guarded=True, CUGUARD_CACHE="shipped", **another_user(rig))
+    shutil.rmtree(rig.box.folder / "another")
+    script(rig, CUPY_CACHE_DIR="cupy")
+    cold, kernels = script(rig), len(list((rig.box.folder / "cupy").iterdir()))
+    ours, cupy_s = rig.in_turns(
+        15,
+        lambda: script(rig, guarded=True, CUGUARD_CACHE="shipped", CUGUARD_CACHE_MODE="read-only"),
+        lambda: script(rig, CUPY_CACHE_DIR="cupy"),
+    )
+    rig.show(f"the CuPy script, {kernels} kernels ({ours:.2f} s against {cold:.1f} s cold)", cold / ours, "x")
+    rig.show(f"the same, against CuPy's own warm cache ({cupy_s:.2f} s)", ours / cupy_s, "x", 1.15)
+
+
+def cupy_remote(rig: Rig) -> None:
+    if lacks("cupy") or not shutil.which("redis-server"):
+        return rig.skip("the CuPy script on a new node", "it needs CuPy, a GPU and redis-server")
+
+    def new_node(url: str) -> float:
+        folder = tempfile.mkdtemp(dir=rig.box.folder)
+        env: dict[str, Any] = {"TMPDIR": folder, "CUGUARD_CACHE": f"{folder}/cache", "CUGUARD_JOURNAL": rig.box.journal}
+        return script(rig, COMMAND, "run", "--cache-remote", url, "--", **env)
+
+    def local() -> float:
+        return script(rig, COMMAND, "run", "--cache", "local", "--journal", rig.box.journal, "--")
+
+    with Redis(rig.box.place("redis")) as redis:
+        new_node(redis.url), local()
+        remote, warm = rig.in_turns(9, lambda: new_node(redis.url), local)
+    rig.show(f"the CuPy script with only Redis warm ({remote:.2f} s against {warm:.2f} s)", remote / warm, "x", 1.25)
+    down, bare = rig.in_turns(3, lambda: new_node(redis.url), lambda: script(rig))
+    rig.show(f"the same with the store down ({down:.1f} s against {bare:.1f} s bare)", down / bare, "x", 1.05)
+
+
+def compute(rig: Rig) -> None:
+    if lacks("cupy", "cuda", "cuda.compute"):
+        return rig.skip("cuda.compute", "it needs cuda-cccl, CuPy and a GPU")
+
+    def inside(**env: Any) -> float:
+        records = rig.run(sys.executable, "-c", COMPUTE_SCRIPT, **python_env(rig), **env).records
+        if {record["event"] for record in records} != {"compile", "link"}:
+            raise RuntimeError("the guard did not see both compiles and links")
+        return float(sum(record["duration_ms"] for record in records) / 1000)
+
+    inside(CUGUARD_CACHE="compute")
+    cold, warm = rig.in_turns(3, inside, lambda: inside(CUGUARD_CACHE="compute"))
+    rig.show(f"cuda.compute, in NVRTC and nvJitLink ({warm:.3f} s against {cold:.1f} s)", cold / warm, "x", least=20)
+
+
+def jitify(rig: Rig) -> None:
+    if lacks("cupy"):
+        return rig.skip("Jitify with CUB", "it needs CuPy, which carries Jitify, and a GPU")
+
+    def build(guarded: bool) -> float:
+        env = python_env(rig) | {"CUPY_CACHE_DIR": tempfile.mkdtemp(dir=rig.box.folder), "CUGUARD_CACHE": "jitify"}
+        return float(rig.run(sys.executable, "-c", JITIFY_SCRIPT, CUB, guarded=guarded, **env).stdout)
+
+    build(True)
+    bare, warm = rig.in_turns(3, lambda: build(False), lambda: build(True))
+    rig.show(f"Jitify with CUB ({warm:.2f} s against {bare:.1f} s bare)", bare / warm, "x", least=5)
