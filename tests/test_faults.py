@@ -70,7 +70,7 @@ def test_a_limit_on_file_size_kills_nobody(repeat):
         ("shutil.rmtree('journal')", 2),
         ("os.rename('journal', 'old'); os.mkdir('journal')", 2),
         ("shutil.rmtree('journal'); open('journal', 'w'); go(); os.remove('journal')", 2),
-        ("f = glob.glob('journal/*')[0]; os.remove(f); os.symlink('../victim', f); go(); os.remove(f)", 2),
+        ("f = glob.glob('journal/*.jsonl')[0]; os.remove(f); os.symlink('../victim', f); go(); os.remove(f)", 2),
     ],
     ids=["deleted", "replaced", "replaced by a file", "replaced by a link"],
 )

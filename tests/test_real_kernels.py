@@ -112,8 +112,7 @@ def breakages(box, toolkit, options):
 
 
 RULES = """missing-header,header-mismatch,shadowed-header,standard-header,system-header,missing-declaration,\
-cuda-atomic-moved,
-cccl-header-renamed,dialect-too-old,nvcc-option arch-too-new jitify-guards float-environment"""
+cuda-atomic-moved,cccl-header-renamed,dialect-too-old,nvcc-option arch-too-new jitify-guards float-environment"""
 
 
 @pytest.mark.parametrize("rules", RULES.split(","))
