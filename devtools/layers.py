@@ -10,7 +10,7 @@ from .store import ROOT
 # Each imports only those before it.
 LAYERS = {
     "src": [
-        "strings",
+        "gather", "strings",
         "cuda",
         "files",
         "settings",

@@ -6,6 +6,7 @@
 pub mod cache;
 pub mod cuda;
 pub mod files;
+pub mod gather;
 pub mod helper;
 pub mod journal;
 pub mod model;

@@ -65,7 +65,7 @@ fn by_age(paths: impl IntoIterator<Item = PathBuf>) -> Vec<Stored> {
         Some(Stored { used: metadata.modified().ok()?, bytes: metadata.len().next_multiple_of(BLOCK), path })
     };
     let mut stored: Vec<_> = paths.into_iter().filter_map(describe).collect();
-    stored.sort_by_key(|file| file.used);
+    stored.sort_unstable_by_key(|file| file.used);
     stored
 }
 

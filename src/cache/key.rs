@@ -52,7 +52,7 @@ pub fn variables(more: &str) -> Vec<(OsString, OsString)> {
     let mut variables: Vec<_> = env::vars_os()
         .filter(|(name, _)| name.to_str().is_some_and(|name| fits(VARIABLES, name) || fits(more, name)))
         .collect();
-    variables.sort();
+    variables.sort_unstable();
     variables
 }
 

@@ -27,6 +27,7 @@ use crate::{
     },
     cuda::options::{Opt, Origin},
     files::disk::Disk,
+    gather::Gather,
     model::{
         compiler::SUCCESS,
         linker::{ERROR_LOG, INFO_LOG, LinkInput, Linker, LinkerInfo},
@@ -257,9 +258,9 @@ impl<'a> CachedLink<'a> {
     /// Only the output that the options ask for is read, since asking for another adds to the error log.
     fn store(&mut self, name: Name, adding: Duration, linker: &impl Linker) -> Result<(), Obstacle> {
         let read = |getter: &str| Some((getter.to_owned(), linker.read(getter)?));
-        let images: Option<BTreeMap<_, _>> =
-            [ERROR_LOG, INFO_LOG, self.output].into_iter().map(read).collect();
-        let images = images.ok_or("nvJitLink did not hand over its outputs")?;
+        let images: Option<Vec<_>> = [ERROR_LOG, INFO_LOG, self.output].into_iter().map(read).collect();
+        let images: BTreeMap<_, _> =
+            images.ok_or("nvJitLink did not hand over its outputs")?.into_iter().gather();
         if [".debug_line", "\t.file\t"].iter().any(|mark| contains(&images[self.output], mark)) {
             return Err("its debug information holds the times of files".into());
         }

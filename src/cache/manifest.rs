@@ -11,6 +11,7 @@ use crate::{
         location::{Anchor, Place},
     },
     files::parts,
+    gather::Gather,
     model::outcome::Outputs,
 };
 
@@ -80,7 +81,9 @@ pub(super) fn outputs_of(object: &[u8]) -> Option<Outputs> {
     let images = names
         .split_terminator(' ')
         .map(|name| Some((name.into(), parts.next()?.into())))
-        .collect::<Option<_>>()?;
+        .collect::<Option<Vec<_>>>()?
+        .into_iter()
+        .gather();
     // The caller gets a pointer to each, as to a C string.
     let lowered_names =
         parts.map(|name| name.ends_with(b"\0").then(|| name.into())).collect::<Option<_>>()?;

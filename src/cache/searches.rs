@@ -15,6 +15,7 @@ use crate::{
         location::{Anchor, Location, Place, root_in},
     },
     files::opened::OpenedFiles,
+    gather::Gather,
     model::request::Request,
     strings::matching::is_identifier_byte,
 };
@@ -71,14 +72,14 @@ impl<'a> Searches<'a> {
             .iter()
             .flat_map(|text| absolute_paths(text))
             .filter(|path| path.parent().is_some())
-            .collect();
+            .gather();
         let tried =
             opened.found().map(|(path, _)| path).chain(opened.absent()).filter(|_| !mentioned.is_empty());
         let folders = tried.filter_map(|path| mentioned.get(path).and_then(|file| file.parent()));
-        let mut spelled_in_full: BTreeSet<_> = folders.collect();
+        let mut spelled_in_full: BTreeSet<_> = folders.gather();
         spelled_in_full
             .extend(mentioned.into_iter().chain(named.iter().copied().filter(|path| path.is_absolute())));
-        let starts = named.into_iter().filter_map(first_folder).map(|folder| (folder.into(), true)).collect();
+        let starts = named.into_iter().filter_map(first_folder).map(|folder| (folder.into(), true)).gather();
         Self { location, texts, starts, spelled_in_full, met_unexplained: false }
     }
 

@@ -2,6 +2,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use crate::{
     cuda::{compile_log::CompileLog, facts, version::Version},
+    gather::Gather,
     model::{
         edit::{Edit, Folder, Meaning, PathPosition},
         finding::Kind,
@@ -122,9 +123,10 @@ fn swap(context: &Context, wrong: &IncludeDir, right: &Toolkit) -> Vec<Edit> {
     let entries = |in_family: bool| -> BTreeSet<_> {
         let later = context.include_path().iter().filter(|dir| dir.entries.start >= start);
         let chosen = later.filter(|dir| (family.contains(&dir.path) || dir.version.is_some()) == in_family);
-        chosen.flat_map(|dir| context.disk.list(&dir.path)).collect()
+        chosen.flat_map(|dir| context.disk.list(&dir.path)).gather()
     };
-    let own_only = &entries(false) - &entries(true);
+    let (mut own_only, of_the_toolkit) = (entries(false), entries(true));
+    own_only.retain(|name| !of_the_toolkit.contains(name));
     let folder = |dir| toolkit_part(context, dir, |name| !own_only.contains(name));
     dirs.into_iter().map(|dir| Edit::Include(folder(dir), PathPosition::Before(start))).collect()
 }

@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     cuda::{compile_log::CompileLog, tokens},
+    gather::Gather,
     model::{
         edit::{Edit, Meaning, PathPosition},
         overlay,
@@ -47,15 +48,15 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         between(error.message, "namespace \"std\" has no member \"", "\"").or_else(without_namespace)
     });
     let lacking: BTreeMap<_, _> = members
-        .collect::<BTreeSet<_>>()
+        .gather::<BTreeSet<_>>()
         .into_iter()
         .filter_map(|name| Some((name, stand_ins::header_offering(name)?)))
-        .collect();
+        .gather();
     if lacking.is_empty() {
         return vec![];
     }
     let names = lacking.keys().map(|name| format!("std::{name}")).collect::<Vec<_>>().join(", ");
-    let headers: BTreeSet<_> = lacking.values().collect();
+    let headers: BTreeSet<_> = lacking.values().gather();
     let advice = format!(
         "write cuda::std:: in place of std::, and include {}",
         headers.iter().map(|header| format!("<cuda/std/{header}>")).collect::<Vec<_>>().join(", ")
@@ -66,7 +67,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
             "NVRTC has no standard library, and no header that it was given declares {names}"
         ))];
     }
-    let included: BTreeSet<_> = context.own_code().texts_with("include").flat_map(includes).collect();
+    let included: BTreeSet<_> = context.own_code().texts_with("include").flat_map(includes).gather();
     let is_own = |header: &str| {
         context.request.program.headers.iter().any(|given| given.name == header.as_bytes())
             || context.on_path(header).is_some_and(|dir| !overlay::owns_file(&dir.path.to_string_lossy()))

@@ -18,6 +18,7 @@ use crate::{
         tokens,
     },
     files::disk::Disk,
+    gather::Gather,
     model::{overlay, request::Request},
     rules::stand_ins,
     strings::matching::{contains, fits},
@@ -42,7 +43,7 @@ impl<'a> OwnCode<'a> {
         let from_options: String = macros.chain(pre_included).collect();
         let folders: Vec<_> = options.all(INCLUDE_PATH).map(|option| Path::new(option.value)).collect();
         let in_memory: BTreeMap<_, _> =
-            program.headers.iter().map(|header| (&*header.name, &*header.text)).collect();
+            program.headers.iter().map(|header| (&*header.name, &*header.text)).gather();
         let folder_of = |name: &[u8]| Path::new(OsStr::from_bytes(name)).with_file_name("");
         let mut pending = vec![
             (folder_of(program.name.as_deref().unwrap_or_default()), Cow::from(&program.source)),

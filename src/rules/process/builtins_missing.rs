@@ -107,7 +107,7 @@ fn candidates(context: &Context, wanted: &str) -> Vec<PathBuf> {
     }
     // The loader goes by the name inside the file, so a renamed one does as well.
     let release = wanted.rsplit_once(".so").map_or("", |(_, release)| release);
-    let mut renamed: Vec<_> = beside
+    let renamed: Vec<_> = beside
         .iter()
         .flat_map(|folder| {
             let is_builtins = |name: &String| {
@@ -124,6 +124,7 @@ fn candidates(context: &Context, wanted: &str) -> Vec<PathBuf> {
                 .collect::<Vec<_>>()
         })
         .collect();
-    renamed.sort_by_key(|file| !file.to_string_lossy().contains(&format!(".so{release}")));
-    renamed
+    let (of_this_release, others): (Vec<_>, Vec<_>) =
+        renamed.into_iter().partition(|file| file.to_string_lossy().contains(&format!(".so{release}")));
+    [of_this_release, others].concat()
 }

@@ -76,7 +76,8 @@ fn parse(text: &str, file: &Path, known: &mut Vec<&'static Rule>) -> Vec<(usize,
             ));
             continue;
         };
-        for table in tables {
+        for mut table in tables {
+            make_lists(table.get_mut());
             let at = table.span().start;
             let rule = SiteRule::deserialize(ValueDeserializer::from(table)).map_err(fault_of);
             match rule.and_then(|rule| checked(rule, file, known).map_err(|cause| (at, cause))) {
@@ -86,6 +87,16 @@ fn parse(text: &str, file: &Path, known: &mut Vec<&'static Rule>) -> Vec<(usize,
         }
     }
     faults
+}
+
+/// A key that takes a list also takes one string.
+fn make_lists(rule: &mut DeValue) {
+    let DeValue::Table(rule) = rule else { return };
+    for key in ["add_options", "remove_options", "pre_include", "include_dirs"] {
+        if let Some(value) = rule.get_mut(key).filter(|value| value.get_ref().is_str()) {
+            *value.get_mut() = DeValue::Array([value.clone()].into_iter().collect());
+        }
+    }
 }
 
 fn checked(mut rule: SiteRule, file: &Path, known: &[&Rule]) -> Result<SiteRule, String> {

@@ -5,7 +5,6 @@ pub mod file;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde_with::{OneOrMany, serde_as};
 use wildmatch::WildMatch;
 
 use crate::{
@@ -22,7 +21,6 @@ use crate::{
     strings::matching::base_name,
 };
 
-#[serde_as]
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SiteRule {
@@ -33,16 +31,16 @@ pub struct SiteRule {
     caller: Option<String>,
     message: String,
     advice: String,
-    #[serde_as(as = "OneOrMany<_>")]
+
     #[serde(default)]
     add_options: Vec<String>,
-    #[serde_as(as = "OneOrMany<_>")]
+
     #[serde(default)]
     remove_options: Vec<String>,
-    #[serde_as(as = "OneOrMany<_>")]
+
     #[serde(default)]
     pre_include: Vec<String>,
-    #[serde_as(as = "OneOrMany<_>")]
+
     #[serde(default)]
     include_dirs: Vec<PathBuf>,
 }

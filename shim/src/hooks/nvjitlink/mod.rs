@@ -14,7 +14,7 @@ const INTERNAL_ERROR: c_int = 6;
 
 api! {
     /// One loaded nvJitLink.
-    NvJitLink { slots: [0, 1, 2, 3, 4, 5, 6, 7], absent: INTERNAL_ERROR, needs: [nvJitLinkCreate, nvJitLinkComplete, nvJitLinkDestroy], aliases: [12, 13, 14, 15] }
+    NvJitLink { slots: [0, 1, 2, 3], absent: INTERNAL_ERROR, needs: [nvJitLinkCreate, nvJitLinkComplete, nvJitLinkDestroy], aliases: [12, 13, 14, 15] }
     thunked {}
     hooked {
         fn nvJitLinkCreate(link: *mut Handle, count: u32, options: Strings) => links::create;

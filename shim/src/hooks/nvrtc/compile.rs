@@ -190,7 +190,7 @@ fn answers(request: &Request, compiled: &mut CallResult, copy: Option<Handle>, t
             position,
         })
         .collect();
-    name_expressions.sort_by(|a, b| a.asked.cmp(&b.asked));
+    name_expressions.sort_unstable_by(|a, b| (&a.asked, a.position).cmp(&(&b.asked, b.position)));
     Answers {
         copy,
         log: compiled.log.take().map(|log| [&log[..], b"\0"].concat()),

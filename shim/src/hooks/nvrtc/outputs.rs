@@ -5,9 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use cuguard_core::model::{
-    compiler::{COMPILATION_FAILED, SUCCESS},
-    outcome::Outputs,
+use cuguard_core::{
+    gather::Gather,
+    model::{
+        compiler::{COMPILATION_FAILED, SUCCESS},
+        outcome::Outputs,
+    },
 };
 
 use super::{
@@ -92,7 +95,9 @@ impl Nvrtc {
                 .into_iter()
                 .filter(|(_, copy_out)| self.has(*copy_out))
                 .map(image)
-                .collect::<Option<_>>()?,
+                .collect::<Option<Vec<_>>>()?
+                .into_iter()
+                .gather(),
             lowered_names: name_expressions.iter().map(lowered).collect::<Option<_>>()?,
         })
     }
