@@ -10,7 +10,8 @@ from .store import ROOT
 # Each imports only those before it.
 LAYERS = {
     "src": [
-        "gather", "strings",
+        "gather",
+        "strings",
         "cuda",
         "files",
         "settings",

@@ -11,12 +11,15 @@ from kernels import ARCH, FP16, LIMITS, PLAIN, kernel
 
 from devtools import store
 
+THROUGH_AN_ALIAS = kernel("real* all = (real*)out; atomicAdd(all, all[1]);")
 HALVES = "cuda_fp16.h", "cuda_bf16.h"
 CAUSES = [
     ("12.4", kernel("__nanosleep(1);"), [], "needs sm_70, and the target is compute_52, the default"),
     ("11.8", kernel("half h = *out; *out = __hdiv(h, h);", *HALVES), ["-arch=sm_50"], "__hdiv needs sm_53"),
     ("11.8", kernel("half h = *out; *out = h + h;", *HALVES), ["-arch=sm_52"], "or use CUDA 12.2"),
     ("12.4", kernel("atomicAdd((half*)out, half());", *HALVES), ["-arch=sm_61"], "atomicAdd(__half) needs sm_70"),
+    ("12.6", "typedef double real;\n" + THROUGH_AN_ALIAS, [], "atomicAdd(double) needs sm_60"),
+    ("12.6", "using real = double;\n" + THROUGH_AN_ALIAS, [], "atomicAdd(double) needs sm_60"),
     ("12.1", kernel("half h = long(*out);", *HALVES), [ARCH], "__half(long) needs CUDA 12.2, and this is 12.1"),
     ("12.4", kernel("cooperative_groups::this_cluster();", "cooperative_groups.h"), [ARCH], "needs sm_90"),
     ("12.4", "#include <mma.h>\nusing namespace nvcuda;\n" + PLAIN, ["-arch=sm_61"], "needs sm_70"),

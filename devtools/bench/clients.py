@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..servers import Redis
-from ..store import COMMAND
+from ..store import COMMAND, clients, toolkit
 from .rig import CUB, Rig
 
 CUPY_SCRIPT = """
@@ -35,10 +35,10 @@ assert (out.get() == host[::-1]).all()
 """
 JITIFY_SCRIPT = """
 import sys, time
-from cupy.cuda import compiler
-from cupy._core import core
-options, start = core.assemble_cupy_compiler_options(tuple(sys.argv[2:])), time.perf_counter()
-compiler.compile_using_nvrtc(sys.argv[1], options, arch="90", jitify=True)
+from cupy.cuda import compiler, jitify
+start = time.perf_counter()
+name, options, headers, names = jitify.jitify("k.cu\n" + sys.argv[1], tuple(sys.argv[2:]))
+compiler._NVRTCProgram(sys.argv[1], name, headers, names, method="cubin").compile(options)
 print(time.perf_counter() - start)
 """
 
@@ -127,13 +127,14 @@ def compute(rig: Rig) -> None:
 
 
 def jitify(rig: Rig) -> None:
-    if lacks("cupy"):
-        return rig.skip("Jitify with CUB", "it needs CuPy, which carries Jitify, and a GPU")
+    """CuPy's copy of Jitify 1, with the CUB of CUDA 11.8: 43 failures on purpose, and 2 compiles. It needs no GPU."""
+    kit = toolkit("13.0")
+    options = "-arch=sm_90", "-std=c++17", toolkit("11.8").flags[-1], kit.flags[0]
 
     def build(guarded: bool) -> float:
-        env = python_env(rig) | {"CUPY_CACHE_DIR": tempfile.mkdtemp(dir=rig.box.folder), "CUGUARD_CACHE": "jitify"}
-        return float(rig.run(sys.executable, "-c", JITIFY_SCRIPT, CUB, guarded=guarded, **env).stdout)
+        env = {"PYTHONPATH": clients(), "LD_LIBRARY_PATH": kit.nvrtc.parent, "CUGUARD_CACHE": "jitify"}
+        return float(rig.run(sys.executable, "-c", JITIFY_SCRIPT, CUB, *options, guarded=guarded, **env).stdout)
 
     build(True)
     bare, warm = rig.in_turns(3, lambda: build(False), lambda: build(True))
-    rig.show(f"Jitify with CUB ({warm:.2f} s against {bare:.1f} s bare)", bare / warm, "x", least=5)
+    rig.show(f"Jitify with CUB ({warm:.3f} s against {bare:.2f} s bare)", bare / warm, "x", least=5)

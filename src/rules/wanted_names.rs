@@ -6,10 +6,11 @@ use crate::{
     cuda::{
         compile_log::{CompileLog, Error},
         facts::{self, Home},
+        tokens,
         version::Version,
     },
     rules::{context::Context, own_code::declarations::declares, target::in_force::InForce},
-    strings::matching::between,
+    strings::matching::{between, is_identifier_byte},
 };
 
 pub struct Wanted {
@@ -37,7 +38,7 @@ impl Wanted {
 
     pub fn all_in(context: &Context, log: &CompileLog) -> Vec<Self> {
         const MAX_ERRORS: usize = 30;
-        let idioms = log.errors.iter().take(MAX_ERRORS).flat_map(|error| idioms_in(log, error));
+        let idioms = log.errors.iter().take(MAX_ERRORS).flat_map(|error| idioms_in(context, log, error));
         let mut seen = BTreeSet::new();
         let names = log
             .undeclared()
@@ -85,7 +86,21 @@ fn plain_type(text: &str) -> String {
     words.map(own_name).collect::<Vec<_>>().join(" ")
 }
 
-fn idioms_in<'a>(log: &CompileLog<'a>, error: &Error<'a>) -> Vec<String> {
+/// What the code's own `typedef` or `using` makes a name stand for. Under `#if` there may be several.
+fn types_behind(context: &Context, alias: &str) -> Vec<String> {
+    let lines = context.own_code().texts_with(alias).flat_map(tokens::lines);
+    let behind = |line: Vec<&str>| {
+        line.windows(4).find_map(|words| match *words {
+            ["typedef", real, name, ";"] | ["using", name, "=", real] if name == alias => {
+                Some(plain_type(real))
+            }
+            _ => None,
+        })
+    };
+    lines.filter_map(behind).collect()
+}
+
+fn idioms_in<'a>(context: &Context, log: &CompileLog<'a>, error: &Error<'a>) -> Vec<String> {
     let message = error.message;
     let listed = |label: &str| log.details(error).find_map(|line| Some(line.split_once(label)?.1));
     if let Some(member) = between(message, "namespace \"cooperative_groups\" has no member \"", "\"") {
@@ -95,7 +110,14 @@ fn idioms_in<'a>(log: &CompileLog<'a>, error: &Error<'a>) -> Vec<String> {
         let types = listed("argument types are: (")
             .into_iter()
             .flat_map(|list| list.trim_end_matches(')').split(','));
-        return types.map(|given| format!("{function}({})", plain_type(given))).collect();
+        let mut types: Vec<_> = types.map(plain_type).collect();
+        types.dedup();
+        if let [alias] = &types[..]
+            && alias.bytes().all(is_identifier_byte)
+        {
+            types.extend(types_behind(context, alias));
+        }
+        return types.iter().map(|given| format!("{function}({given})")).collect();
     }
     if let Some(sign) = between(message, "operator \"", "\" matches") {
         let operands =

@@ -74,7 +74,8 @@ def test_a_framework_whose_nvrtc_is_too_old_for_the_gpu(job, program, built):
         finding["repair"]
         for record in guarded.records
         for finding in record["findings"]
-        if finding["rule"] == "arch-too-new"
+        # CuPy also asks for PTX once.
+        if finding["rule"] == "arch-too-new" and "sm_90" in str(record["options"])
     ]
     assert repairs and all("the driver made the cubin" in repair for repair in repairs)
 

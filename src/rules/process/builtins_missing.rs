@@ -56,7 +56,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         (None, Some(_)) => {
             let wanted = compiler.builtins_name().unwrap_or("libnvrtc-builtins.so".into());
             let message = format!(
-                "the {wanted} that the loader gave {} is from another release",
+                "the {wanted} that the loader gave {} is from another release, or cannot be loaded",
                 compiler.name_and_path()
             );
             (wanted, message)

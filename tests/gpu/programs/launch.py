@@ -3,11 +3,12 @@
 import ctypes as c
 import json
 import sys
+from pathlib import Path
 
 cuda, route = c.CDLL("libcuda.so.1"), sys.argv[1]
 context, memory = c.c_void_p(), c.c_uint64()
 assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(c.byref(context), 0) or cuda.cuCtxSetCurrent(context))
-assert not cuda.cuMemAlloc_v2(c.byref(memory), c.c_size_t(128))
+assert not cuda.cuMemAlloc_v2(c.byref(memory), c.c_size_t(512))
 
 
 def by_address(module, image):
@@ -32,8 +33,9 @@ def by_library(module, load, source):
 
 
 def run(path):
-    with open(path, "rb") as file:
-        image = file.read()
+    image = Path(path).read_bytes()
+    # With fewer than four warps, wgmma is an illegal instruction, which would spoil the context for the next image.
+    threads = 128 if b"wgmma" in Path(path).with_suffix(".ptx").read_bytes() else 32
     module, kernel, numbers, log = c.c_void_p(), c.c_void_p(), (c.c_float * 32)(), c.create_string_buffer(999)
     error_log = 2, (c.c_int * 2)(5, 6), (c.c_size_t * 2)(c.addressof(log), 999)
     load = {
@@ -49,7 +51,7 @@ def run(path):
         load(c.byref(module))
         or cuda.cuModuleGetFunction(c.byref(kernel), module, b"k")
         or cuda.cuMemsetD32_v2(memory, 0, c.c_size_t(32))
-        or cuda.cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, None, (c.c_void_p * 1)(c.addressof(memory)), None)
+        or cuda.cuLaunchKernel(kernel, 1, 1, 1, threads, 1, 1, 0, None, (c.c_void_p * 1)(c.addressof(memory)), None)
         or cuda.cuMemcpyDtoH_v2(numbers, memory, c.c_size_t(128))
         or list(numbers)
     )
