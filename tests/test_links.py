@@ -109,6 +109,19 @@ def test_a_failure_after_an_input_that_was_held_back(part, linked, box):
     assert run.record["outcome"] == "failed" and run.record["log"] and run.rules == []
 
 
+def test_ptx_counts_up_to_its_nul_whatever_its_size(part, box, linker):
+    program = f"""{START}
+for tail in (b"", b"", b"", b"nonsense"):
+    ptx, link = Path("slow").read_bytes().rstrip(bytes(1)), client.Link(linker, ["{ARCH}"])
+    added = link.call("AddData", link.handle, 2, ptx + tail, ctypes.c_size_t(len(ptx)), b"slow")
+    print(added or link.complete(), link.read("LinkedPtx"), hashlib.sha1(link.read("LinkedCubin")).hexdigest())
+"""
+    part("slow", SLOW, kind="PTX")
+    env = {"CUGUARD_CACHE": "cache", "MALLOC_PERTURB_": "1"}
+    bare, guarded = (box.python(program, linker("12.4"), guarded=on, env=env) for on in (False, True))
+    assert (guarded.stdout, guarded.states) == (bare.stdout, ["miss", "hit", "hit", "bypass"])
+
+
 def test_failures_are_recorded_whole_and_reported(part, linked, box, cuguard):
     box.write("bad.ptx", ".version 8.0\n.target sm_80\nnonsense\n\0")
     links = [(LTO, [part("a", CALLS)]), ([ARCH], [("PTX", "bad.ptx", "data")]), ([ARCH, "-unheard-of"], [])]

@@ -194,10 +194,13 @@ impl<'a> CachedLink<'a> {
         if let Some((data, name)) = input.data.as_ref().zip(accepted.as_ref())
             && self.find(name, |_| Some(()), true).is_some()
         {
+            // nvJitLink reads PTX up to a NUL, which the size need not count.
+            let mut copy = [data, &b"\0"[..]].concat();
+            copy.pop();
             self.held_back.push(LinkInput {
                 kind: input.kind,
                 name: input.name.clone(),
-                data: Some(data.to_vec().into()),
+                data: Some(copy.into()),
             });
             return SUCCESS;
         }

@@ -11,6 +11,7 @@ use cuguard_core::{
     model::{compiler::SUCCESS, linker::LinkInput, outcome::Outcome},
     pipeline::link::Link,
     settings::Mode,
+    strings::matching::contains,
 };
 
 use super::{Function, Handle, NvJitLink, real::RealLink};
@@ -25,6 +26,10 @@ use crate::{
 
 /// By the library's epoch and the handle. A link is taken out for the length of a call.
 static LINKS: ForkSafeMutex<BTreeMap<(u64, Handle), Link<'static>>> = ForkSafeMutex::new(BTreeMap::new());
+
+/// Kinds of input.
+const PTX: c_int = 2;
+const ANY: c_int = 10;
 
 fn tell(link: &mut Link, outcome: Option<Outcome>) {
     shielded(|| {
@@ -151,6 +156,12 @@ pub unsafe fn add_data(
         let input = unsafe {
             LinkInput { kind, name: name_of(name), data: Some(std::slice::from_raw_parts(data, size).into()) }
         };
+        let bytes = input.data.as_deref().unwrap_or_default();
+        let is_open_ptx = [PTX, ANY].contains(&kind) && !bytes.contains(&0) && contains(bytes, ".version");
+        // SAFETY: nvJitLink takes PTX for a C string whatever its size, so it reads this byte too.
+        if is_open_ptx && unsafe { data.add(size).read() } != 0 {
+            link.cached.bypass("a PTX input goes on past its size");
+        }
         link.add(&input, real)
     };
     // SAFETY: the caller's own argument.
