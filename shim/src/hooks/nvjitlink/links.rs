@@ -8,6 +8,7 @@ use std::{
 };
 
 use cuguard_core::{
+    cuda::version::Version,
     model::{compiler::SUCCESS, linker::LinkInput, outcome::Outcome},
     pipeline::link::Link,
     settings::Mode,
@@ -158,9 +159,11 @@ pub unsafe fn add_data(
         };
         let bytes = input.data.as_deref().unwrap_or_default();
         let is_open_ptx = [PTX, ANY].contains(&kind) && !bytes.contains(&0) && contains(bytes, ".version");
-        // SAFETY: nvJitLink takes PTX for a C string whatever its size, so it reads this byte too.
-        if is_open_ptx && unsafe { data.add(size).read() } != 0 {
-            link.cached.bypass("a PTX input goes on past its size");
+        // SAFETY: from 12.4, nvJitLink takes PTX for a C string whatever its size, so it reads this byte too.
+        let ends_there =
+            || link.linker.version >= Some(Version::new(12, 4)) && unsafe { data.add(size).read() } == 0;
+        if is_open_ptx && !ends_there() {
+            link.cached.bypass("a PTX input may go on past its size");
         }
         link.add(&input, real)
     };
