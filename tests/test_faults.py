@@ -1,5 +1,6 @@
 """Whatever goes wrong around the guard, the application gets its result and the journal stays readable."""
 
+import bisect
 import os
 import resource
 import shutil
@@ -144,9 +145,19 @@ def test_compiles_while_a_thread_and_the_process_exit(box, faults, fake_nvrtc, t
 def test_a_small_stack(box, faults, fake_nvrtc, toolkit):
     env = {"CUGUARD_CACHE": "cache", "CUGUARD_CAPTURE": "all"}
     failing = 'fail.cu(1): error: cannot open source file "stdint.h"'
-    run = box.run(faults, "small_stack", fake_nvrtc, failing, str(24 << 10), env=env)
+    # The rules run between NVRTC's attempts, so their stack does not add to its own.
+    run = box.run(faults, "small_stack", fake_nvrtc, failing, str(40 << 10), env=env)
     assert (run.status, run.stdout, run.rules) == (0, "6\n", ["standard-header"])
     assert box.run(faults, "small_stack", toolkit("12.4").nvrtc, FP16, str(256 << 10), env=env).stdout == "0\n"
+
+    def compiles(kibibytes, **options):
+        return (
+            box.run(faults, "small_stack", toolkit("12.4").nvrtc, PLAIN, str(kibibytes << 10), **options).stdout
+            == "0\n"
+        )
+
+    bare = bisect.bisect_left(range(16, 256, 4), True, key=lambda size: compiles(size, guarded=False)) * 4 + 16
+    assert bare < 256 and compiles(bare + 20, env=env) and compiles(bare + 20, env=env), bare
 
 
 def test_a_thread_is_not_cancelled_inside_the_guard(box, faults, fake_nvrtc):

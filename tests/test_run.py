@@ -23,9 +23,11 @@ def test_a_failing_compile_is_repaired(cuguard, box, toolkit):
     assert run.stdout == "0\n" and read_journal(box.folder / "logs")[0]["outcome"] == "repaired"
 
 
-def test_each_setting_has_its_flag(cuguard, box):
+def test_each_setting_has_its_flag(cuguard, box, redis):
     flags = "--mode strict --log info --journal j --journal-size 1M --toolkits /usr --toolkits tmp --disable locale"
     flags += " --disable nv-target --ungroup-digits --capture all --cache c --cache-size 1G --cache-mode shared"
+    flags += " --assume int128 --rules tmp --log-format json --journal-mode shared"
+    flags += f" --workers 2 --cache-remote {redis.url}"
     seen = dict(line.split("=", 1) for line in cuguard("run", *flags.split(), "env").stdout.splitlines())
     documented = {
         line.split("`")[1]

@@ -26,7 +26,8 @@ use crate::{
 };
 
 /// By the library's epoch and the handle. A link is taken out for the length of a call.
-static LINKS: ForkSafeMutex<BTreeMap<(u64, Handle), Link<'static>>> = ForkSafeMutex::new(BTreeMap::new());
+static LINKS: ForkSafeMutex<BTreeMap<(u64, Handle), Box<Link<'static>>>> =
+    ForkSafeMutex::new(BTreeMap::new());
 
 /// Kinds of input.
 const PTX: c_int = 2;
@@ -114,7 +115,7 @@ pub unsafe fn create(
             let outcome = link.end(result, &unsafe { RealLink::new(library, made) });
             return tell(&mut link, outcome);
         }
-        LINKS.lock().insert((library.0.epoch(), made), link);
+        LINKS.lock().insert((library.0.epoch(), made), link.into());
     });
     result
 }
