@@ -103,6 +103,12 @@ def test_nvrtc_replaced_after_it_was_loaded_is_not_cached(box, toolkit):
 
 
 BASE_LENGTH = "enum { length = sizeof __BASE_FILE__ };\n"
+
+
+def chain(length):
+    return "#define LINK0 __FILE__\n" + "".join(f"#define LINK{n + 1} LINK{n}\n" for n in range(length))
+
+
 NAMED = {
     "nothing": (PLAIN, [], "hit", "hit"),
     "toolkit headers": (FP16, [], "hit", "hit"),
@@ -112,6 +118,9 @@ NAMED = {
     "the length of __FILE__": (kernel("*out = sizeof __FILE__;"), [], "miss", "miss"),
     "a header's macro": (kernel("*out = LENGTH;", "length.h"), [], "miss", "miss"),
     "a header's macro that is not used": (kernel("*out = 1;", "length.h"), [], "hit", "hit"),
+    "a chain of macros": (kernel("*out = sizeof LINK20;", "chain.h"), [], "miss", "miss"),
+    "a name that only starts as one of them": (kernel("*out = LINK20x;", "chain.h"), ["-DLINK20x=1"], "hit", "hit"),
+    "more macros than are followed": (kernel("*out = sizeof LINK1100;", "long.h"), [], "miss", "miss"),
     "an option's macro": (kernel("*out = sizeof NAME;"), ["-DNAME=__FILE__"], "miss", "miss"),
     "a default argument": (kernel("constexpr char c = third(); *out = c;", "caller.h"), ["-std=c++17"], "miss", "miss"),
     "__BASE_FILE__ in a header": (kernel("*out = length;", "base.h"), [], "miss", "miss"),
@@ -132,6 +141,8 @@ def test_the_program_s_name_counts_only_where_it_reaches(through, version, cache
     )
 
     box.write("own/base.h", "#ifndef __BASE_FILE__\n#define __BASE_FILE__ 1\n#endif\n" + BASE_LENGTH)
+    box.write("own/chain.h", chain(20))
+    box.write("own/long.h", chain(1100))
     box.write("own/comment.h", "// __builtin_FILE() and __TIME__ are not used here\n")
     expected = [
         ("/gone/tmpa/kern.cu", "work", "miss"),

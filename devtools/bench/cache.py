@@ -5,11 +5,21 @@ import json
 import shutil
 import subprocess
 import sys
+from copy import copy
 from typing import Any
 
 from ..sandbox import read_journal
-from ..store import ROOT
+from ..store import ROOT, clients
 from .rig import CUB, TRIVIAL, Rig
+
+# A short compile of many headers, which is the worst case for a miss.
+LIKE_CUPY = """#include <cupy/complex.cuh>
+#include <cupy/carray.cuh>
+#include <cupy/atomics.cuh>
+#include <cupy/math_constants.h>
+extern "C" __global__ void k(CArray<float, 1, 1, 1> values, CIndexer<1> at) {
+  CUPY_FOR(i, at.size()) { at.set(i); values[at.get()] = sin(values[at.get()]); }
+}"""
 
 
 def hits(rig: Rig) -> None:
@@ -51,6 +61,11 @@ def misses(rig: Rig) -> None:
     )
     ratios = rig.on_spare_cores(lambda worker: worker.ratios(CUB, 20, CUGUARD_CACHE="misses"))
     rig.show_ratios("a miss on the CUB kernel, against bare", ratios, 1.03)
+    cupy, headers = copy(rig), clients() / "cupy/_core/include"
+    folders = [*(headers / "cupy/_cccl" / part for part in ("cub", "thrust", "libcudacxx")), headers, rig.includes[0]]
+    cupy.options = ["-arch=sm_90", "-std=c++17", *(f"-I{folder}" for folder in folders)]
+    ratios = cupy.ratios(LIKE_CUPY, 100, CUGUARD_CACHE="misses")
+    rig.show_ratios("a miss on a kernel with CuPy's headers, against bare", ratios, 1.03)
     steps = [{"source": f"{TRIVIAL} // {number}"} for number in range(20)]
     job = rig.box.write("job.json", json.dumps({"library": str(rig.nvrtc), "steps": steps}))
     env = rig.box.environment(**rig.env, CUGUARD_CACHE=rig.box.folder / "crowd", CUGUARD_JOURNAL=rig.box.folder / "all")

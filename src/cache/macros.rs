@@ -1,13 +1,14 @@
 //! Whether a source can get at its own file name. The name's length or hash could then reach the code,
 //! where no search of the output would find it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use memchr::memmem;
 
 use crate::{
     cache::inputs::HeaderRead,
     cuda::tokens,
+    gather::Gather,
     model::{overlay, request::Request},
     strings::matching::{contains, identifiers, is_identifier_byte},
     toolkit::packages::Package,
@@ -17,6 +18,8 @@ const BUILTIN: &str = "__builtin_FILE";
 /// It names the program wherever it stands.
 const BASE_FILE: &str = "__BASE_FILE__";
 const SPELLERS: [&str; 5] = ["__FILE__", "__FILE_NAME__", BASE_FILE, BUILTIN, "source_location"];
+/// Past this many, every name counts as one. CUB and libcu++ have a few dozen.
+const MAX_SPELLERS: usize = 1024;
 const TIMES: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
 
 /// The names in a text, outside comments and strings. A raw string could hide code from the tokens, so beside one all count.
@@ -55,70 +58,101 @@ pub fn is_own(header: &HeaderRead) -> bool {
     !Package::owns_file(&header.path) && !overlay::owns_file(&header.path)
 }
 
+/// Every macro's text in one run of bytes, since each speller means another search of them all.
+struct Definitions<'a> {
+    bodies: Vec<u8>,
+    /// Where each body ends, and its macro's name.
+    ends: Vec<(usize, &'a str)>,
+}
+
+impl<'a> Definitions<'a> {
+    fn of(texts: impl Iterator<Item = &'a [u8]>) -> Self {
+        let (mut bodies, mut ends) = (vec![], vec![]);
+        for (name, body) in texts.flat_map(definitions) {
+            bodies.extend_from_slice(body);
+            bodies.push(b'\n');
+            ends.push((bodies.len(), name));
+        }
+        Self { bodies, ends }
+    }
+
+    /// The macros whose text holds this name, under any condition.
+    fn with(&self, wanted: &str) -> Vec<&'a str> {
+        let (mut names, mut read) = (vec![], 0);
+        for at in memmem::find_iter(&self.bodies, wanted) {
+            if at >= read {
+                let index = self.ends.partition_point(|(end, _)| *end <= at);
+                let start = index.checked_sub(1).map_or(0, |before| self.ends[before].0);
+                let (end, name) = self.ends[index];
+                names.extend(uses(&self.bodies[start..end], wanted).then_some(name));
+                read = end;
+            }
+        }
+        names
+    }
+
+    /// Backwards from the few places that have one, since searching is much faster than reading tokens.
+    fn spellers(&self) -> Option<Vec<&'a str>> {
+        let (mut spellers, mut followed) = (SPELLERS.to_vec(), 0);
+        while let Some(&speller) = spellers.get(followed) {
+            for name in self.with(speller) {
+                if !spellers.contains(&name) {
+                    (spellers.len() < MAX_SPELLERS).then(|| spellers.push(name))?;
+                }
+            }
+            followed += 1;
+        }
+        Some(spellers)
+    }
+}
+
+fn all_texts<'a>(request: &'a Request, headers: &'a [HeaderRead]) -> impl Iterator<Item = &'a [u8]> {
+    request.program.texts().chain(headers.iter().map(|header| &*header.text))
+}
+
 pub struct Macros<'a> {
     request: &'a Request,
     headers: &'a [HeaderRead],
-    /// The texts of each macro, of which there may be several under different conditions.
-    bodies: BTreeMap<&'a [u8], Vec<&'a [u8]>>,
+    /// Each name that can expand to a file's name. None where there are too many to follow.
+    spellers: Option<Vec<&'a str>>,
+    asks_for_its_caller_s_name: bool,
 }
 
 impl<'a> Macros<'a> {
     pub fn of(request: &'a Request, headers: &'a [HeaderRead]) -> Self {
-        let mut bodies = BTreeMap::<_, Vec<_>>::new();
-        for (name, body) in
-            request.program.texts().chain(headers.iter().map(|header| &*header.text)).flat_map(definitions)
-        {
-            bodies.entry(name).or_default().push(body);
-        }
-        Self { request, headers, bodies }
+        let definitions = Definitions::of(all_texts(request, headers));
+        let builtins: BTreeSet<_> = definitions.with(BUILTIN).into_iter().chain([BUILTIN]).gather();
+        // As a default argument the builtin names the caller's file. libcu++'s own use is `source_location`.
+        let others = headers.iter().filter(|header| !header.path.ends_with("source_location"));
+        let mut texts = request.program.texts().chain(others.map(|header| &*header.text));
+        let asks_for_its_caller_s_name = builtins.len() > MAX_SPELLERS
+            || texts.any(|text| builtins.iter().any(|name| is_used_in_code(text, name)));
+        Self { request, headers, spellers: definitions.spellers(), asks_for_its_caller_s_name }
     }
 
-    fn lead_to_a_speller(&self, mut pending: Vec<&'a [u8]>) -> bool {
-        let mut reached = BTreeSet::new();
-        while let Some(text) = pending.pop() {
-            pending.extend(
-                words(text)
-                    .filter(|word| reached.insert(*word))
-                    .filter_map(|word| self.bodies.get(word))
-                    .flatten(),
-            );
-        }
-        SPELLERS.iter().any(|name| reached.contains(name.as_bytes()))
+    fn has_a_speller(&self, text: &[u8]) -> bool {
+        self.spellers.as_ref().is_none_or(|spellers| {
+            let present: Vec<_> = spellers
+                .iter()
+                .map(|name| name.as_bytes())
+                .filter(|name| memmem::find(text, name).is_some())
+                .collect();
+            !present.is_empty() && words(text).any(|word| present.contains(&word))
+        })
     }
 
     /// In a header's own lines `__FILE__` names that header, so of those only the macros count.
     pub fn can_spell_the_program_s_name(&self) -> bool {
-        let mut texts = self.request.program.texts().chain(self.headers.iter().map(|header| &*header.text));
-        self.lead_to_a_speller(main_texts(self.request).collect())
-            || texts.any(|text| uses(text, BASE_FILE))
-            || self.asks_for_its_caller_s_name()
+        main_texts(self.request).any(|text| self.has_a_speller(text))
+            || all_texts(self.request, self.headers).any(|text| uses(text, BASE_FILE))
+            || self.asks_for_its_caller_s_name
     }
 
     pub fn can_spell_an_own_header_s_name(&self) -> bool {
-        let own: Vec<_> =
-            self.headers.iter().filter(|header| is_own(header)).map(|header| &*header.text).collect();
-        let defined =
+        let mut defined =
             self.request.options.all("define-macro").flat_map(|option| identifiers(option.value.as_bytes()));
-        !own.is_empty()
-            && (self.lead_to_a_speller(own.into_iter().chain(defined).collect())
-                || self.asks_for_its_caller_s_name())
-    }
-
-    /// As a default argument the builtin names the caller's file. libcu++'s own use is `source_location`.
-    fn asks_for_its_caller_s_name(&self) -> bool {
-        let others = self
-            .headers
-            .iter()
-            .filter(|header| !header.path.ends_with("source_location"))
-            .map(|header| &*header.text);
-        let wrappers = self.bodies.iter().filter(|(_, bodies)| bodies.iter().any(|body| uses(body, BUILTIN)));
-        let names: Vec<_> =
-            wrappers.filter_map(|(name, _)| str::from_utf8(name).ok()).chain([BUILTIN]).collect();
-        self.request
-            .program
-            .texts()
-            .chain(others)
-            .any(|text| names.iter().any(|name| is_used_in_code(text, name)))
+        let can_anywhere = self.asks_for_its_caller_s_name || defined.any(|word| self.has_a_speller(word));
+        self.headers.iter().any(|header| is_own(header) && (can_anywhere || self.has_a_speller(&header.text)))
     }
 }
 
@@ -129,7 +163,7 @@ fn is_used_in_code(text: &[u8], name: &str) -> bool {
 }
 
 /// Each macro's name, and its text with any continued lines.
-fn definitions(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+fn definitions(text: &[u8]) -> impl Iterator<Item = (&str, &[u8])> {
     let directives =
         memmem::find_iter(text, "define").filter(|&start| text[..start].trim_ascii_end().ends_with(b"#"));
     let mut covered = 0;
@@ -139,6 +173,6 @@ fn definitions(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
             .find(|&at| !rest[..at].ends_with(b"\\") && !rest[..at].ends_with(b"\\\r"))
             .unwrap_or(rest.len());
         covered = start + end;
-        Some((identifiers(&rest[..end]).next()?, &rest[..end]))
+        Some((str::from_utf8(identifiers(&rest[..end]).next()?).ok()?, &rest[..end]))
     })
 }

@@ -28,6 +28,8 @@ pub struct Searches<'a> {
     starts: BTreeMap<OsString, bool>,
     /// Folders that some text names in full.
     spelled_in_full: BTreeSet<&'a Path>,
+    /// Whether a folder lies in one of those. Comparing paths is slow, and NVRTC tries many in each folder.
+    in_spelled: BTreeMap<OsString, bool>,
     /// Some path fitted no search that we know of.
     pub met_unexplained: bool,
 }
@@ -80,7 +82,7 @@ impl<'a> Searches<'a> {
         spelled_in_full
             .extend(mentioned.into_iter().chain(named.iter().copied().filter(|path| path.is_absolute())));
         let starts = named.into_iter().filter_map(first_folder).map(|folder| (folder.into(), true)).gather();
-        Self { location, texts, starts, spelled_in_full, met_unexplained: false }
+        Self { location, texts, starts, spelled_in_full, in_spelled: BTreeMap::new(), met_unexplained: false }
     }
 
     /// None for a path that is not UTF-8.
@@ -96,7 +98,7 @@ impl<'a> Searches<'a> {
         let mut forms = Vec::from_iter(self.location.under_root(tried.to_str()?));
         forms.extend(relative.iter().filter(|place| self.can_be_spelled(Path::new(&place.1))).cloned());
         let is_unexplained = forms.is_empty();
-        let is_spelled_in_full = tried.ancestors().any(|folder| self.spelled_in_full.contains(folder));
+        let is_spelled_in_full = self.is_spelled_in_full(tried);
         if is_unexplained && !is_spelled_in_full {
             self.met_unexplained = true;
             forms = relative;
@@ -105,6 +107,14 @@ impl<'a> Searches<'a> {
             forms.push(Place(None, path.to_str()?.into()));
         }
         Some(forms)
+    }
+
+    fn is_spelled_in_full(&mut self, tried: &Path) -> bool {
+        let is_spelled = |path: &Path| self.spelled_in_full.contains(path);
+        is_spelled(tried)
+            || tried.parent().is_some_and(|folder| {
+                *self.in_spelled.entry(folder.into()).or_insert_with(|| folder.ancestors().any(is_spelled))
+            })
     }
 
     /// A virtual environment often lies in the working directory, but no include starts with `.venv/`.

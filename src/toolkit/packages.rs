@@ -51,8 +51,8 @@ impl Package {
 
     /// Whether a path in a log leads into one of the toolkit's packages.
     pub fn owns_file(path: &str) -> bool {
-        let mut tails =
-            std::iter::once(path).chain(path.match_indices('/').map(|(slash, _)| &path[slash + 1..]));
+        // The shortest first, since a package's own part of a path is near its end.
+        let mut tails = path.rmatch_indices('/').map(|(slash, _)| &path[slash + 1..]).chain([path]);
         tails.any(|tail| Self::of(tail).is_some())
     }
 
