@@ -33,7 +33,7 @@ assert (out.get() == host.cumsum()).all()
 compute.radix_sort(d_in_keys=values, d_out_keys=out, num_items=1000, order=compute.SortOrder.ASCENDING)
 assert (out.get() == host[::-1]).all()
 """
-JITIFY_SCRIPT = """
+JITIFY_SCRIPT = r"""
 import sys, time
 from cupy.cuda import compiler, jitify
 start = time.perf_counter()
