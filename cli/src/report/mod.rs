@@ -11,16 +11,20 @@ use crate::{
     exit_code,
     journal::read::{Unread, each_record},
     output::{is_stdout, write_to},
-    report::{filter::Filter, summary::Tally},
+    report::{filter::Filter, tally::Tally},
     ui,
 };
 
 mod causes;
+mod distinct;
 mod export;
 mod filter;
+mod jitify;
 mod kernels;
 mod summary;
+mod tally;
 mod text;
+mod versions;
 
 /// Sum up journals from any number of ranks and hosts
 #[derive(clap::Args)]
