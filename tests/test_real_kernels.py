@@ -24,8 +24,10 @@ FROM_CCCL = [
     kernel("*out = cuda::std::min(out[1], out[2]);", "cuda/std/__algorithm_"),
     kernel("cuda::std::array<float, 2> a{out[1], out[2]}; *out = a[threadIdx.x & 1];", "cuda/std/array"),
     kernel("*out = cuda::std::popcount(threadIdx.x);", "cuda/std/bit"),
-    kernel(("using R = cub::WarpReduce<float>; "
-"__shared__ R::TempStorage t; *out = R(t).Sum(out[1]);"), "cub/warp/warp_reduce.cuh"),
+    kernel(
+        "using R = cub::WarpReduce<float>; __shared__ R::TempStorage t; *out = R(t).Sum(out[1]);",
+        "cub/warp/warp_reduce.cuh",
+    ),
 ]  # fmt: skip
 STANDARD = "".join(
     f"#include <{name}>\n" for name in ["cstdint", "cmath", "cassert", "climits", "cfloat", "limits", "type_traits"]

@@ -285,3 +285,11 @@ fn read_link(content: &[u8]) -> Option<(f64, Outputs)> {
     let (duration, object) = content.split_first_chunk()?;
     Some((Some(f64::from_le_bytes(*duration)).filter(|duration| duration.is_finite())?, outputs_of(object)?))
 }
+
+/// nvJitLink may then read on past the input's size, where the key does not reach.
+pub fn is_ptx_without_nul(input: &LinkInput) -> bool {
+    const PTX: i32 = 2;
+    const ANY: i32 = 10;
+    let bytes = input.data.as_deref().unwrap_or_default();
+    [PTX, ANY].contains(&input.kind) && !bytes.contains(&0) && contains(bytes, ".version")
+}

@@ -18,7 +18,7 @@ const BUILTIN: &str = "__builtin_FILE";
 /// It names the program wherever it stands.
 const BASE_FILE: &str = "__BASE_FILE__";
 const SPELLERS: [&str; 5] = ["__FILE__", "__FILE_NAME__", BASE_FILE, BUILTIN, "source_location"];
-/// Past this many, every name counts as one. CUB and libcu++ have a few dozen.
+/// Past this many, every name counts as one.
 const MAX_SPELLERS: usize = 1024;
 const TIMES: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
 
@@ -132,11 +132,8 @@ impl<'a> Macros<'a> {
 
     fn has_a_speller(&self, text: &[u8]) -> bool {
         self.spellers.as_ref().is_none_or(|spellers| {
-            let present: Vec<_> = spellers
-                .iter()
-                .map(|name| name.as_bytes())
-                .filter(|name| memmem::find(text, name).is_some())
-                .collect();
+            let present: Vec<_> =
+                spellers.iter().filter(|name| contains(text, name)).map(|name| name.as_bytes()).collect();
             !present.is_empty() && words(text).any(|word| present.contains(&word))
         })
     }

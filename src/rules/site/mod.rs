@@ -31,16 +31,12 @@ pub struct SiteRule {
     caller: Option<String>,
     message: String,
     advice: String,
-
     #[serde(default)]
     add_options: Vec<String>,
-
     #[serde(default)]
     remove_options: Vec<String>,
-
     #[serde(default)]
     pre_include: Vec<String>,
-
     #[serde(default)]
     include_dirs: Vec<PathBuf>,
 }

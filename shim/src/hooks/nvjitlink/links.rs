@@ -8,11 +8,11 @@ use std::{
 };
 
 use cuguard_core::{
+    cache::links::is_ptx_without_nul,
     cuda::version::Version,
     model::{compiler::SUCCESS, linker::LinkInput, outcome::Outcome},
     pipeline::link::Link,
     settings::Mode,
-    strings::matching::contains,
 };
 
 use super::{Function, Handle, NvJitLink, real::RealLink};
@@ -28,10 +28,6 @@ use crate::{
 /// By the library's epoch and the handle. A link is taken out for the length of a call.
 static LINKS: ForkSafeMutex<BTreeMap<(u64, Handle), Box<Link<'static>>>> =
     ForkSafeMutex::new(BTreeMap::new());
-
-/// Kinds of input.
-const PTX: c_int = 2;
-const ANY: c_int = 10;
 
 fn tell(link: &mut Link, outcome: Option<Outcome>) {
     shielded(|| {
@@ -158,12 +154,10 @@ pub unsafe fn add_data(
         let input = unsafe {
             LinkInput { kind, name: name_of(name), data: Some(std::slice::from_raw_parts(data, size).into()) }
         };
-        let bytes = input.data.as_deref().unwrap_or_default();
-        let is_open_ptx = [PTX, ANY].contains(&kind) && !bytes.contains(&0) && contains(bytes, ".version");
         // SAFETY: from 12.4, nvJitLink takes PTX for a C string whatever its size, so it reads this byte too.
         let ends_there =
             || link.linker.version >= Some(Version::new(12, 4)) && unsafe { data.add(size).read() } == 0;
-        if is_open_ptx && !ends_there() {
+        if is_ptx_without_nul(&input) && !ends_there() {
             link.cached.bypass("a PTX input may go on past its size");
         }
         link.add(&input, real)
