@@ -13,6 +13,8 @@ def under(condition, body="*out = 1;", otherwise=None):
 
 ENABLED = under("__CUDA_ARCH__ >= 1000", "#define ENABLED") + "\n"
 LATE_HALF = BF16.replace("#include <cuda_bf16.h>", "#define __CUDA_NO_BFLOAT16_CONVERSIONS__")
+TELLS_THE_SUFFIX = under("defined(__CUDA_ARCH_FEAT_SM90_ALL)", "#define V 1", "#define V 2") + "\n"
+STRINGIFY = "#define TEXT(x) #x\n#define STR(x) TEXT(x)\n"
 DOUBTFUL = {
     "a suffix that the code tests": (
         "arch-too-new",
@@ -91,7 +93,7 @@ def test_a_doubtful_repair_is_made_only_when_assumed(case, compile_with, cuguard
 
 @pytest.mark.parametrize("where", ["memory", "disk"])
 def test_a_header_of_the_application_s_counts_as_its_code(where, box, toolkit):
-    header = under("defined(__CUDA_ARCH_FEAT_SM90_ALL)", "#define V 1", "#define V 2") + "\n"
+    header = TELLS_THE_SUFFIX
     box.write("include/deep/a.h", '#include "b.h"\n')
     step = {"headers": {"deep/a.h": '#include "b.h"\n', "deep/b.h": header, "b.h": header}} if where == "memory" else {}
     arguments = toolkit("11.8").nvrtc, kernel("*out = V;", "deep/a.h"), ["-arch=sm_90a", "-Iinclude"], step
@@ -99,6 +101,41 @@ def test_a_header_of_the_application_s_counts_as_its_code(where, box, toolkit):
     assert (box.compile(*arguments, env={"CUGUARD_CACHE": "cache"}).result == 0) == (where == "disk")
     box.write("include/deep/b.h", header)
     assert box.compile(*arguments, env={"CUGUARD_CACHE": "cache"}).result != 0
+
+
+@pytest.mark.parametrize(
+    ("include", "options"),
+    [
+        ('#define CONFIG "deep/b.h"\n#include CONFIG // "why"\n', []),
+        ("#define FIRST <deep/b.h>\r\n#define CONFIG FIRST /* why */\r\n#  include CONFIG\r\n", []),
+        ("#include CONFIG\n", ['-DCONFIG="deep/b.h"']),
+        (STRINGIFY + "#include STR(FOLDER/b.h)\n", ["-DFOLDER=deep"]),
+        (under("0", '#define CONFIG "none.h"', '#define CONFIG "deep/b.h"') + "\n#include CONFIG\n", []),
+        ('#define CHOOSER "deep/chooser.h"\n#include CHOOSER\n', []),
+    ],
+)
+def test_so_does_a_header_that_a_macro_names(include, options, box, toolkit):
+    box.write("include/deep/chooser.h", '#define CHOSEN "b.h"\n#include CHOSEN\n')
+    arguments = toolkit("11.8").nvrtc, include + kernel("*out = V;"), ["-arch=sm_90a", "-Iinclude", *options]
+    box.write("include/deep/b.h", "#define V 2\n")
+    assert box.compile(*arguments).result == 0
+    box.write("include/deep/b.h", TELLS_THE_SUFFIX)
+    refused = box.compile(*arguments)
+    assert refused.result != 0 and "the code tests __CUDA_ARCH_FEAT_SM90_ALL" in refused.log
+
+
+def test_code_that_is_too_large_to_read_is_in_doubt(box, toolkit):
+    def compiled(count, option, **env):
+        headers = {f"{number}.h": "\n" for number in range(count)}
+        source = under("0", "".join(f'#include "{name}"\n' for name in headers)) + "\n" + PLAIN
+        return box.compile(toolkit("11.8").nvrtc, source, [option], {"headers": headers}, env=env)
+
+    assert compiled(20_000, "-arch=sm_90a").result == 0
+    refused = compiled(20_001, "-arch=sm_90a")
+    assert refused.result != 0 and "too many headers" in refused.log and "CUGUARD_ASSUME=arch-too-new" in refused.log
+    assert compiled(20_001, "-arch=sm_90a", CUGUARD_ASSUME="arch-too-new").result == 0
+    # This repair does not depend on the code.
+    assert compiled(20_001, "-Wno-deprecated-gpu-targets").record["outcome"] == "repaired"
 
 
 @pytest.mark.parametrize(

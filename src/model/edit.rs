@@ -29,6 +29,13 @@ impl Meaning {
     pub fn kept_without(doubt: Option<String>) -> Self {
         doubt.map_or(Self::Kept, Self::Assumed)
     }
+
+    /// An earlier doubt stands.
+    pub fn doubt(&mut self, reason: &str) {
+        if !matches!(self, Self::Assumed(_)) {
+            *self = Self::Assumed(reason.into());
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

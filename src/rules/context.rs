@@ -1,7 +1,7 @@
 //! What a rule may look at.
 
 use std::{
-    cell::OnceCell,
+    cell::{Cell, OnceCell},
     ops::Range,
     path::{Path, PathBuf},
 };
@@ -18,6 +18,7 @@ use crate::{
         own_code::OwnCode,
         policy::Policy,
         proposal::{Evidence, Proposal},
+        rule::Rule,
     },
     toolkit::{
         self, Toolkit,
@@ -83,6 +84,8 @@ pub struct Context<'a> {
     headers: OnceCell<Option<HeadersInUse>>,
     include_path: OnceCell<Vec<IncludeDir>>,
     own_code: OnceCell<OwnCode<'a>>,
+    /// By the rule that is being asked.
+    code_was_consulted: Cell<bool>,
 }
 
 impl<'a> std::ops::Deref for Context<'a> {
@@ -101,13 +104,14 @@ impl<'a> Context<'a> {
             headers: OnceCell::new(),
             include_path: OnceCell::new(),
             own_code: OnceCell::new(),
+            code_was_consulted: Cell::new(false),
         }
     }
 
     pub fn proposals_before(&self) -> Vec<Proposal> {
         self.settings
             .active(self.compiler.tool)
-            .filter_map(|rule| Some((rule.before)(self)?.vetted(self.settings.assumes(rule))))
+            .flat_map(|rule| self.vetted(rule, Vec::from_iter((rule.before)(self))))
             .collect()
     }
 
@@ -115,11 +119,7 @@ impl<'a> Context<'a> {
     pub fn proposals_after(&self, log: &CompileLog) -> Vec<Proposal> {
         let mut proposals = vec![];
         for rule in self.settings.active(self.compiler.tool) {
-            proposals.extend(
-                rule.proposals_after(self, log)
-                    .into_iter()
-                    .map(|proposal| proposal.vetted(self.settings.assumes(rule))),
-            );
+            proposals.extend(self.vetted(rule, rule.proposals_after(self, log)));
             if proposals.last().is_some_and(|last| {
                 last.evidence == Evidence::Certain && last.repair.is_none() && !self.is_only_a_log(last)
             }) {
@@ -127,6 +127,19 @@ impl<'a> Context<'a> {
             }
         }
         proposals
+    }
+
+    /// A rule that went by code of which only a part was read cannot know that its repair keeps the meaning.
+    fn vetted(&self, rule: &Rule, proposals: Vec<Proposal>) -> Vec<Proposal> {
+        let saw_only_a_part =
+            self.code_was_consulted.take() && self.own_code.get().is_some_and(|code| !code.is_whole);
+        let vet = |mut proposal: Proposal| {
+            if let Some(repair) = proposal.repair.as_mut().filter(|_| saw_only_a_part) {
+                repair.meaning.doubt("the code has too many headers to be checked for what that changes");
+            }
+            proposal.vetted(self.settings.assumes(rule))
+        };
+        proposals.into_iter().map(vet).collect()
     }
 
     /// Of a pasted log nothing can be repaired, so a rule that has a repair does not end the matter.
@@ -150,6 +163,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn own_code(&self) -> &OwnCode<'a> {
+        self.code_was_consulted.set(true);
         self.own_code.get_or_init(|| OwnCode::of(self.request, self.disk))
     }
 

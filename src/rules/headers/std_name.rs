@@ -13,7 +13,7 @@ use crate::{
             placing::{LIBCUDACXX_SWITCHES, meaning_of_including_first},
             standard_header::with_stand_ins,
         },
-        own_code::{declarations::declares, includes},
+        own_code::{declarations::declares, includes::includes},
         proposal::{Evidence, Proposal},
         rule::Rule,
         stand_ins::{self, Language},

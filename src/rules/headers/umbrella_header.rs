@@ -1,7 +1,8 @@
 use crate::{
     cuda::compile_log::CompileLog,
     rules::{
-        context::Context, headers::host_header, own_code::includes, proposal::Proposal, rule::Rule, stand_ins,
+        context::Context, headers::host_header, own_code::includes::includes, proposal::Proposal, rule::Rule,
+        stand_ins,
     },
     strings::matching::fits,
 };
