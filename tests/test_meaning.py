@@ -109,6 +109,8 @@ def test_a_header_of_the_application_s_counts_as_its_code(where, box, toolkit):
         ('#define CONFIG "deep/b.h"\n#include CONFIG // "why"\n', []),
         ("#define FIRST <deep/b.h>\r\n#define CONFIG FIRST /* why */\r\n#  include CONFIG\r\n", []),
         ("#include CONFIG\n", ['-DCONFIG="deep/b.h"']),
+        ("#include /* why */ /**/ CONFIG\n", ['-DCONFIG="deep/b.h"']),
+        ('#include /* why */ "deep/b.h"\n', []),
         (STRINGIFY + "#include STR(FOLDER/b.h)\n", ["-DFOLDER=deep"]),
         (under("0", '#define CONFIG "none.h"', '#define CONFIG "deep/b.h"') + "\n#include CONFIG\n", []),
         ('#define CHOOSER "deep/chooser.h"\n#include CHOOSER\n', []),

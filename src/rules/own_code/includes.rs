@@ -11,12 +11,15 @@ use crate::strings::matching::is_identifier_byte;
 const MAX_SPELLINGS: usize = 1000;
 const MAX_PATH_BYTES: usize = 4096;
 
-/// What follows each `#name`, up to a comment or the end of the line.
+/// What follows each `#name` on its line, without the comments before and after it.
 fn directives<'a>(text: &'a [u8], name: &'a str) -> impl Iterator<Item = &'a str> {
     text.split(|&byte| byte == b'\n').filter_map(|line| {
         let rest = line.trim_ascii_start().strip_prefix(b"#")?.trim_ascii_start();
         let rest = rest.strip_prefix(name.as_bytes())?.utf8_chunks().next()?.valid();
-        let rest = rest.strip_prefix("_next").unwrap_or(rest).trim_ascii_start();
+        let mut rest = rest.strip_prefix("_next").unwrap_or(rest).trim_ascii_start();
+        while let Some((_, after)) = rest.strip_prefix("/*").and_then(|comment| comment.split_once("*/")) {
+            rest = after.trim_ascii_start();
+        }
         let name_end = if is_literal(rest) { rest[1..].find(['"', '>']).unwrap_or(0) } else { 0 };
         let comment = ["//", "/*"].into_iter().filter_map(|start| rest.get(name_end..)?.find(start)).min();
         Some(rest[..comment.map_or(rest.len(), |at| name_end + at)].trim_ascii_end())
