@@ -5,16 +5,17 @@ use std::{
     sync::Mutex,
 };
 
+use cuguard_core::strings::matching::contains;
+
 use crate::{
     attach::libraries::is_unattached,
-    elf::objects,
+    elf::{objects, slots},
     hooks::{driver, nvrtc},
     os::start,
     runtime::report,
 };
 
 const DT_DEBUG: usize = 21;
-const STATIC_NVRTC: &str = "NVRTC is linked into it statically";
 /// Functions of libraries that carry an NVRTC of their own, which is Warp. To find any other, every library would have to be read.
 const STATIC_NVRTC_MARKS: [&str; 2] = ["wp_cuda_compile_program", "cuda_compile_program"];
 static FAILURE: Mutex<Option<&str>> = Mutex::new(None);
@@ -25,31 +26,59 @@ pub(super) fn note_failure(reason: &'static str) {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Unguarded {
+    NotAttached,
+    Static,
+    InOtherNamespace,
+}
+
 pub fn report_unguarded() {
+    let mut any = false;
+    each_unguarded(&mut |_, _| any = true);
+    if any && !start::is_off() {
+        report_each();
+    }
+}
+
+/// Apart, so that the exit of a usual process runs none of it.
+#[inline(never)]
+fn report_each() {
     const UNANNOUNCED: &str =
         "its load was not announced: an earlier preload or a -pg program defines __gmon_start__";
-    let reason = FAILURE.try_lock().ok().and_then(|failure| *failure).unwrap_or(UNANNOUNCED);
-    let (mut unguarded, uses_the_gpu) = (vec![], driver::API.slots[0].epoch() != 0);
+    let mut unguarded = vec![];
+    each_unguarded(&mut |path, why| unguarded.push((path.to_string_lossy().into_owned(), why)));
+    for (library, why) in unguarded {
+        let reason = match why {
+            Unguarded::NotAttached => {
+                FAILURE.try_lock().ok().and_then(|failure| *failure).unwrap_or(UNANNOUNCED)
+            }
+            Unguarded::Static => "NVRTC is linked into it statically",
+            Unguarded::InOtherNamespace => "it was loaded with dlmopen, into a namespace of its own",
+        };
+        report::unguarded(&library, reason);
+    }
+}
+
+fn each_unguarded(visit: &mut dyn FnMut(&CStr, Unguarded)) {
+    let uses_the_gpu = slots::was_any_filled() && driver::API.slots[0].epoch() != 0;
     objects::find(|program| {
         objects::each_from(0, |object| {
-            if is_unattached(&nvrtc::API, object) {
-                unguarded.push((object.path.to_string_lossy().into_owned(), reason));
+            let dynamic = object.dynamic();
+            if is_unattached(&nvrtc::API, object, &dynamic) {
+                visit(object.path, Unguarded::NotAttached);
             }
-            if uses_the_gpu && STATIC_NVRTC_MARKS.iter().any(|name| object.dynamic().function(name).is_some())
-            {
-                unguarded.push((object.path.to_string_lossy().into_owned(), STATIC_NVRTC));
+            if uses_the_gpu && STATIC_NVRTC_MARKS.iter().any(|name| dynamic.function(name).is_some()) {
+                visit(object.path, Unguarded::Static);
             }
         });
-        let elsewhere = in_other_namespaces(program)
-            .into_iter()
-            .filter(|path| path.contains("libnvrtc") && !path.contains("builtins"));
-        unguarded
-            .extend(elsewhere.map(|path| (path, "it was loaded with dlmopen, into a namespace of its own")));
+        each_in_other_namespaces(program, |path| {
+            if contains(path.to_bytes(), "libnvrtc") && !contains(path.to_bytes(), "builtins") {
+                visit(path, Unguarded::InOtherNamespace);
+            }
+        });
         Some(())
     });
-    for (library, reason) in unguarded.iter().filter(|_| !start::is_off()) {
-        report::unguarded(library, reason);
-    }
 }
 
 /// glibc's `r_debug_extended`.
@@ -70,23 +99,20 @@ struct LinkMap {
 }
 
 /// `dl_iterate_phdr` shows only our own namespace. From glibc 2.35 the debugger's interface shows all.
-fn in_other_namespaces(program: objects::Object) -> Vec<String> {
+fn each_in_other_namespaces(program: objects::Object, mut visit: impl FnMut(&CStr)) {
     let words = |entry: &[u8]| {
         [0, 8].map(|at| entry[at..].first_chunk().map_or(0, |word| usize::from_ne_bytes(*word)))
     };
     let debug = program.dynamic_section().chunks_exact(16).map(words).find(|[tag, _]| *tag == DT_DEBUG);
     let mut namespace = debug.map_or(std::ptr::null(), |[_, address]| address as *const Namespace);
-    let mut paths = vec![];
     // SAFETY: the loader keeps these lists, and they are locked while `program` is valid. `next` exists from version 2.
     unsafe {
         while !namespace.is_null() && (*namespace).version >= 2 && !(*namespace).next.is_null() {
             namespace = (*namespace).next;
             let maps = std::iter::successors((*namespace).first.as_ref(), |map| map.next.as_ref());
-            paths.extend(
-                maps.filter(|map| !map.path.is_null())
-                    .map(|map| CStr::from_ptr(map.path).to_string_lossy().into_owned()),
-            );
+            for map in maps.filter(|map| !map.path.is_null()) {
+                visit(CStr::from_ptr(map.path));
+            }
         }
     }
-    paths
 }

@@ -40,8 +40,11 @@ pub fn scan() {
             let first_new = objects::each_from(usize::MAX, |_| ())
                 .saturating_sub(program.loads.wrapping_sub(seen) as usize);
             objects::each_from(first_new, |object| {
-                for api in APIS.into_iter().filter(|api| is_unattached(api, object) && !start::is_off()) {
-                    attach(api, object, first_new, seen == 0);
+                let dynamic = object.dynamic();
+                for api in APIS {
+                    if is_unattached(api, object, &dynamic) && !start::is_off() {
+                        attach(api, object, first_new, seen == 0);
+                    }
                 }
             });
         }
@@ -58,12 +61,13 @@ pub fn notify_next() {
     }
 }
 
+#[inline(never)]
 fn attach(api: &Api, object: Object, first_new: usize, predates_guard: bool) {
     let Some(index) = (0..api.slots.len()).find(|&index| is_free(api, index)) else {
         return audit::note_failure("too many copies of it are loaded at once");
     };
     api.slots[index].fill(
-        (0..api.names.len()).map(|function| api.find(object, function).unwrap_or(0)),
+        (0..api.names.len()).map(|function| api.find(&object.dynamic(), function).unwrap_or(0)),
         object.path,
         predates_guard,
     );
@@ -105,7 +109,8 @@ fn point_at_thunks<const NAMES: usize>(api: &Api, index: usize, object: Object, 
 fn is_free(api: &Api, index: usize) -> bool {
     let (slot, function) = (&api.slots[index], api.needs[0]);
     let uses_it = |object: Object| {
-        object.contains(slot.original(function)) && api.find(object, function) == api.thunks[index](function)
+        object.contains(slot.original(function))
+            && api.find(&object.dynamic(), function) == api.thunks[index](function)
     };
     slot.epoch() == 0 || objects::find(|object| uses_it(object).then_some(())).is_none()
 }

@@ -53,6 +53,10 @@ fn word(bytes: &[u8]) -> usize {
     bytes.first_chunk().map_or(0, |chunk| usize::from_ne_bytes(*chunk))
 }
 
+fn gnu_hash(name: &str) -> u32 {
+    name.bytes().fold(5381, |hash, byte| hash.wrapping_mul(33).wrapping_add(byte.into()))
+}
+
 impl<'a, M: Memory> Dynamic<'a, M> {
     pub fn read(memory: &'a M, base: usize, section: &[u8]) -> Self {
         let mut dynamic = Self {
@@ -98,7 +102,7 @@ impl<'a, M: Memory> Dynamic<'a, M> {
 
     fn string_is(&self, offset: usize, name: &str) -> bool {
         let text = self.memory.bytes(self.strings.wrapping_add(offset), name.len() + 1);
-        text.and_then(|text| text.strip_suffix(b"\0")) == Some(name.as_bytes())
+        matches!(text, Some([start @ .., 0]) if start == name.as_bytes())
     }
 
     /// By the name inside it, which is the one that the loader goes by.
@@ -115,10 +119,13 @@ impl<'a, M: Memory> Dynamic<'a, M> {
     fn bucket(&self, name: &str) -> Option<impl Iterator<Item = usize>> {
         let gnu = self.gnu_hash != 0;
         let (first, chains, limit) = if gnu {
-            let hash =
-                name.bytes().fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+            let hash = gnu_hash(name);
             let [buckets, hashed_from, bloom_words] =
                 [0, 1, 2].map(|field| self.u32_at(self.gnu_hash, field));
+            // The filter turns most names away before the symbols' pages are touched.
+            let filter = 4 + 2 * (hash as usize / 64).checked_rem(bloom_words?)?;
+            (self.u32_at(self.gnu_hash, filter + hash as usize / 32 % 2)? >> (hash % 32) & 1 == 1)
+                .then_some(())?;
             let buckets_at = 4 + 2 * bloom_words?;
             let first = self.u32_at(self.gnu_hash, buckets_at + (hash as usize).checked_rem(buckets?)?)?;
             (first, (buckets_at + buckets?).wrapping_sub(hashed_from?), usize::MAX)
@@ -140,7 +147,8 @@ impl<'a, M: Memory> Dynamic<'a, M> {
 
     /// One for each version of the function.
     pub fn definitions<'s>(&'s self, name: &'s str) -> impl Iterator<Item = Definition> + 's {
-        self.bucket(name).into_iter().flatten().filter_map(move |index| {
+        let mut bucket = self.bucket(name);
+        std::iter::from_fn(move || bucket.as_mut()?.next()).filter_map(move |index| {
             let (at, symbol) = self.symbol_named(index, name)?;
             let is_defined_function = symbol[4] & 0xf == STT_FUNC && symbol[6..8] != [0, 0];
             is_defined_function
@@ -185,8 +193,9 @@ mod tests {
     /// An object that defines and binds each name, with all of them in one bucket, and its dynamic section.
     fn object(names: &[String], gnu: bool) -> (Vec<u8>, Vec<u8>) {
         let count = names.len() as u32;
+        let filter = names.iter().fold(0u64, |filter, name| filter | 1 << (gnu_hash(name) % 64));
         let hash: Vec<u32> = match gnu {
-            true => [1, 1, 0, 0, 1]
+            true => [1, 1, 1, 0, filter as u32, (filter >> 32) as u32, 1]
                 .into_iter()
                 .chain((1..=count).map(|index| u32::from(index == count)))
                 .collect(),

@@ -1,7 +1,5 @@
 //! Points a library's symbols, or its imports, at functions of ours.
 
-use std::{io, io::Write};
-
 use crate::elf::{
     objects::{self, Object},
     slots::MAX_FUNCTIONS,
@@ -15,9 +13,15 @@ impl Symbol {
     /// It allocates nothing.
     pub fn spelled<T>(self, with: impl FnOnce(&str) -> T) -> T {
         let Self(name, Some((major, minor))) = self else { return with(self.0) };
-        let mut text = io::Cursor::new([0; 64]);
-        _ = write!(text, "__{name}_{major}_{minor}");
-        with(str::from_utf8(&text.get_ref()[..text.position() as usize]).unwrap_or_default())
+        // Every process comes here at its start, where the code for formatting would cost two page faults.
+        let digits = |number: u8| [number / 10, number % 10].map(|digit| b'0' + digit);
+        let (major, padded_minor) = (digits(major), digits(minor));
+        let (mut text, mut length) = ([b'_'; 64], 1);
+        for part in [name.as_bytes(), &major, &padded_minor[usize::from(minor < 10)..]] {
+            text[length + 1..][..part.len()].copy_from_slice(part);
+            length += 1 + part.len();
+        }
+        with(str::from_utf8(&text[..length]).unwrap_or_default())
     }
 }
 
@@ -88,4 +92,12 @@ pub unsafe fn replace_imports(address_in_library: usize, replacements: &[(&str, 
             .unwrap_or(false)
     };
     objects::find(|object| object.contains(address_in_library).then(|| replace_in(object))).unwrap_or(false)
+}
+
+#[test]
+fn an_alias_is_spelled_as_nvjitlink_exports_it() {
+    let spelled = |release| Symbol("nvJitLinkCreate", release).spelled(str::to_owned);
+    assert_eq!(spelled(None), "nvJitLinkCreate");
+    assert_eq!(spelled(Some((12, 0))), "__nvJitLinkCreate_12_0");
+    assert_eq!(spelled(Some((13, 10))), "__nvJitLinkCreate_13_10");
 }

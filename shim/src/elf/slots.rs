@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use crate::elf::{objects::Object, redirect::Symbol};
+use crate::elf::{dynamic::Dynamic, objects::Object, redirect::Symbol};
 
 pub const MAX_FUNCTIONS: usize = 32;
 
@@ -28,8 +28,8 @@ pub struct Api {
 
 impl Api {
     /// The first release with aliases has no other names.
-    pub fn find(&self, object: Object, function: usize) -> Option<usize> {
-        let (dynamic, name) = (object.dynamic(), self.names[function]);
+    pub fn find(&self, dynamic: &Dynamic<Object>, function: usize) -> Option<usize> {
+        let name = self.names[function];
         dynamic.function(name).or_else(|| {
             Symbol(name, Some((*self.aliases.first()?, 0))).spelled(|alias| dynamic.function(alias))
         })
@@ -57,6 +57,13 @@ impl Api {
     }
 }
 
+static EPOCHS: AtomicU64 = AtomicU64::new(1);
+
+/// It answers without touching the pages of the slots.
+pub fn was_any_filled() -> bool {
+    EPOCHS.load(Relaxed) != 1
+}
+
 /// Filled under the loader's lock, before any of its thunks is handed out.
 pub struct Slot {
     /// Tells one load of a library from every other. It is 0 for a slot that was never used.
@@ -77,7 +84,6 @@ impl Slot {
     }
 
     pub fn fill(&self, originals: impl Iterator<Item = usize>, file: &CStr, predates_guard: bool) {
-        static EPOCHS: AtomicU64 = AtomicU64::new(1);
         self.originals.iter().zip(originals).for_each(|(place, address)| place.store(address, Relaxed));
         // SAFETY: all zeroes is a valid `stat`, and `file` is a C string. On failure the zeroes match no file.
         let stat = unsafe {

@@ -39,7 +39,9 @@ struct Asked {
 static ASKED: ForkSafeMutex<Asked> = ForkSafeMutex::new(Asked { supplied: vec![], unmet: None });
 
 pub fn find_next() {
-    NEXT.store(objects::next_or_libc_s("dlopen").unwrap_or(0), Relaxed);
+    // As a C string it lies with the other constants that every start reads.
+    const NAME: Result<&str, std::str::Utf8Error> = c"dlopen".to_str();
+    NEXT.store(objects::next_or_libc_s(NAME.unwrap_or_default()).unwrap_or(0), Relaxed);
 }
 
 /// # Safety
