@@ -249,6 +249,32 @@ for count in itertools.takewhile(lambda _: compiling.is_alive(), itertools.count
     assert run.record["cache"]["reason"] == "a header changed during the compile"
 
 
+def test_what_a_process_learned_of_headers_is_not_carried_over_to_other_content_or_macros(box, toolkit):
+    program = """
+import sys
+from pathlib import Path
+from devtools import client
+nvrtc = client.load(sys.argv[1])
+for header, source in zip(sys.argv[2::2], sys.argv[3::2]):
+    Path("value.h").write_text(header)
+    for name in ("/a/k.cu", "/longer/k.cu"):
+        assert client.Program(nvrtc, source, name=name).compile(["-I."]) == 0
+"""
+    indirect = "#define VALUE sizeof TEXT\n"
+    steps = [
+        ("#define VALUE sizeof 12345678\n", USES_VALUE, "hit"),
+        ("#define VALUE sizeof __FILE__\n", USES_VALUE, "miss"),
+        ("#define VALUE sizeof __TIME__\n", USES_VALUE + "// dated", "miss"),
+        (indirect, '#define TEXT "a"\n' + USES_VALUE, "hit"),
+        (indirect, "#define TEXT __FILE__\n" + USES_VALUE, "miss"),
+        (indirect, '#define TEXT "b"\n' + USES_VALUE, "hit"),
+    ]
+    texts = [text for header, source, _ in steps for text in (header, source)]
+    run = box.python(program, toolkit("12.6").nvrtc, *texts, env={"CUGUARD_CACHE": "cache"})
+    assert run.states == [state for *_, elsewhere in steps for state in ("miss", elsewhere)]
+    assert run.records[4]["cache"]["reason"] == "a header uses the date or time"
+
+
 def test_a_program_compiled_again_after_a_hit_is_as_it_would_be(cached, toolkit):
     again = {"then_options": ["-arch=compute_80"]}
     assert [cached(toolkit("12.6").nvrtc, PLAIN, [ARCH], again) for _ in range(2)] == ["miss", "hit"]

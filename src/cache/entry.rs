@@ -6,11 +6,11 @@ use crate::{
     cache::{
         envelope::{FileKind, Name},
         folder::CacheFolder,
-        inputs::{Digests, Inputs},
+        inputs::{Digests, Inputs, Reading},
         key, libraries,
         libraries::Libraries,
         location::{Location, rename},
-        macros, manifest,
+        manifest,
         manifest::{Conditions, Manifest, Variant},
         obstacle::Obstacle,
         reach::Reach,
@@ -31,7 +31,6 @@ pub struct Lookup<'a> {
     pub key: Name,
     pub location: Location,
     pub libraries: Libraries,
-    pub has_builtins: bool,
 }
 
 pub struct Hit {
@@ -52,13 +51,7 @@ impl<'a> Lookup<'a> {
         let libraries = libraries::of_nvrtc(folder, nvrtc, compiler)?;
         let location =
             Location::of(request).ok_or("the program's name or the working directory is not UTF-8 text")?;
-        Ok(Self {
-            key: key::of_compile(request, libraries.digest, &location),
-            request,
-            location,
-            libraries,
-            has_builtins: nvrtc.loaded_builtins().is_some(),
-        })
+        Ok(Self { key: key::of_compile(request, libraries.digest, &location), request, location, libraries })
     }
 
     /// With the files that would store it elsewhere, if they are `to_be_kept`, and otherwise only their names.
@@ -67,7 +60,8 @@ impl<'a> Lookup<'a> {
         let mut digests = Digests::new();
         for variant in manifest.into_iter().flat_map(|manifest| manifest.0) {
             let Conditions { pins, pinned, inputs, needs_loaded_builtins } = &variant.conditions;
-            let fits = (self.has_builtins || !needs_loaded_builtins) && self.location.digest(pins) == *pinned;
+            let fits = (self.libraries.has_builtins || !needs_loaded_builtins)
+                && self.location.digest(pins) == *pinned;
             let headers = fits.then(|| inputs.still_hold(&self.location, &mut digests)).flatten();
             let Some((headers, name)) = headers.zip(Name::parse(&variant.object)) else { continue };
             let Some(sealed) = storage.get(&name)? else { continue };
@@ -102,7 +96,8 @@ impl<'a> Lookup<'a> {
         nvrtc: &impl LoadedNvrtc,
         needs_loaded_builtins: bool,
     ) -> Result<Files, Obstacle> {
-        if nvrtc.loaded_builtins().is_some_and(|used| !self.libraries.builtins.contains(&used)) {
+        let Libraries { builtins, has_builtins, .. } = &self.libraries;
+        if !has_builtins && nvrtc.loaded_builtins().is_some_and(|used| !builtins.contains(&used)) {
             return Err("NVRTC took its builtins library from an unforeseen place".into());
         }
         let location = &self.location;
@@ -110,11 +105,12 @@ impl<'a> Lookup<'a> {
             return Err("the working directory changed during the compile".into());
         }
         let outputs = nvrtc.outputs(attempt.result).ok_or("NVRTC did not hand over its outputs")?;
-        let (inputs, headers, is_explained) = Inputs::read(self.request, location, opened)?;
-        if headers.iter().any(|header| macros::uses_time(&header.text)) {
+        let (inputs, Reading { headers, survey, is_explained }) =
+            Inputs::read(self.request, location, opened)?;
+        if survey.uses_time {
             return Err("a header uses the date or time".into());
         }
-        let Reach { mut pins, in_log } = Reach::of(self.request, &headers, &outputs, location);
+        let Reach { mut pins, in_log } = Reach::of(self.request, &headers, &survey, &outputs, location);
         pins.extend(location.all_roots().filter(|_| !is_explained));
         let object = manifest::object_of(&outputs);
         let object = tiers::seal(Name::new(blake3::hash(&object), FileKind::Object), &object)?;

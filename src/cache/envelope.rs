@@ -4,6 +4,8 @@ const MAGIC: &[u8] = b"cuguard cache 2\n";
 /// The most that a file may hold, packed or unpacked. The largest real results are a few tens of megabytes.
 pub const MAX_BYTES: usize = 256 << 20;
 const FAST: u8 = 1;
+/// Such content takes one block of a disk, packed or not.
+const FITS_ONE_BLOCK: u16 = 4000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
@@ -53,7 +55,13 @@ impl Name {
     }
 
     pub fn seal(&self, content: &[u8]) -> Vec<u8> {
-        let packed = miniz_oxide::deflate::compress_to_vec(content, FAST);
+        let packed = match u16::try_from(content.len()) {
+            // Deflate's block for bytes as they are. Setting up the compressor takes longer than the rest of a small file.
+            Ok(length @ ..=FITS_ONE_BLOCK) => {
+                [&[1][..], &length.to_le_bytes(), &(!length).to_le_bytes(), content].concat()
+            }
+            _ => miniz_oxide::deflate::compress_to_vec(content, FAST),
+        };
         [MAGIC, self.checksum(&packed).as_bytes(), &packed].concat()
     }
 
@@ -77,7 +85,7 @@ mod tests {
         #![proptest_config(crate::seeded::config())]
 
         #[test]
-        fn any_damage_shows(content: Vec<u8>, at: prop::sample::Index, flip in 1u8..) {
+        fn any_damage_shows(content in prop::collection::vec(0u8..4, 0..8000), at: prop::sample::Index, flip in 1u8..) {
             let name = Name::new(blake3::hash(&content), FileKind::Object);
             let mut sealed = name.seal(&content);
             prop_assert_eq!(Name::parse(name.as_str()).and_then(|name| name.open(&sealed)), Some(content.clone()));

@@ -12,7 +12,10 @@ use std::{
 use rustix::fs::{MetadataExt, OpenOptionsExt};
 
 use crate::{
-    cache::{envelope::Name, storage::Storage},
+    cache::{
+        envelope::{FileKind, Name},
+        storage::Storage,
+    },
     files::{disk::Disk, trusted},
     settings::{CacheMode, Settings},
 };
@@ -96,8 +99,11 @@ impl CacheFolder {
         {
             return Err(io::Error::other(format!("{} is a link", link.display())));
         }
-        self.make_folder(folder)?;
-        trusted::write_atomically(path, self.permissions(0o666), bytes)
+        let write = || trusted::write_atomically(path, self.permissions(0o666), bytes);
+        write().or_else(|error| match error.kind() {
+            ErrorKind::NotFound => self.make_folder(folder).and_then(|()| write()),
+            _ => Err(error),
+        })
     }
 
     pub(super) fn open_to_append(&self, path: &Path) -> io::Result<File> {
@@ -159,6 +165,11 @@ impl Storage for CacheFolder {
     }
 
     fn put(&self, name: &Name, sealed: &[u8]) -> io::Result<()> {
+        // Many keys can give one object, and replacing a file makes ext4 wait for the disk.
+        if name.kind == FileKind::Object && self.get(name)?.is_some_and(|stored| stored == sealed) {
+            self.mark_used(name);
+            return Ok(());
+        }
         self.write_counted(&self.root(), &self.path_of(name), sealed)
     }
 }

@@ -4,30 +4,24 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::OsString,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     cache::{
+        header_read::HeaderRead,
         location::{Location, Place},
         searches::Searches,
+        survey::Survey,
     },
     files::{
-        disk::{Disk, Stamp},
-        opened::{Dated, Opened, OpenedFiles, content_digest},
+        disk::Disk,
+        opened::{Dated, Opened, OpenedFiles, read_digest},
     },
     model::request::Request,
 };
-
-pub struct HeaderRead {
-    /// As NVRTC spelled it.
-    pub path: String,
-    pub text: Vec<u8>,
-    pub places: Vec<Place>,
-    digest: u128,
-    identity: (u64, u64),
-}
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Inputs {
@@ -51,33 +45,50 @@ fn same_files(identities: impl Iterator<Item = (u64, u64)>) -> Vec<usize> {
     identities.enumerate().map(|(index, identity)| *first.entry(identity).or_insert(index)).collect()
 }
 
-fn read_unchanged((path, opened): (&Path, &Opened)) -> Result<HeaderRead, &'static str> {
-    let (text, identity) = Disk.content(path).ok_or("a header cannot be read")?;
-    let digest = content_digest(&text);
-    (Stamp::of(path) == Some(opened.stamp) && Some(digest) == opened.digest).then_some(()).ok_or(CHANGED)?;
-    Ok(HeaderRead { path: path.to_str().ok_or(NOT_TEXT)?.into(), text, places: vec![], digest, identity })
+/// What `Inputs::read` learns besides.
+pub struct Reading {
+    pub headers: Vec<HeaderRead>,
+    pub survey: Arc<Survey>,
+    /// Whether every path was of a known search.
+    pub is_explained: bool,
+}
+
+fn header_read((path, opened): (&Path, &Opened)) -> Result<HeaderRead, &'static str> {
+    HeaderRead::new(path.to_str().ok_or(NOT_TEXT)?, opened).ok_or("a header cannot be read")
+}
+
+/// The length of the outermost folder on the way to this one that is not there.
+fn first_missing(
+    folder: &Place,
+    location: &Location,
+    is_folder: &mut BTreeMap<OsString, bool>,
+) -> Option<usize> {
+    folder.1.match_indices('/').map(|(slash, _)| slash + 1).find(|&end| {
+        let way = location.path(&Place(folder.0, folder.1[..end].into()));
+        !*is_folder.entry(way.into()).or_insert_with_key(|way| Disk.is_folder(Path::new(way)))
+    })
 }
 
 impl Inputs {
-    /// Also returns the headers, and whether every path was of a known search.
     pub fn read(
         request: &Request,
         location: &Location,
         opened: &OpenedFiles,
-    ) -> Result<(Self, Vec<HeaderRead>, bool), &'static str> {
-        let mut headers = opened.found().map(read_unchanged).collect::<Result<Vec<_>, _>>()?;
-        let mut searches = Searches::new(request, location, &headers, opened);
+    ) -> Result<(Self, Reading), &'static str> {
+        let mut headers = opened.found().map(header_read).collect::<Result<Vec<_>, _>>()?;
+        let survey = Survey::of(&request.program, &headers).ok_or(CHANGED)?;
+        let mut searches = Searches::new(request, location, &headers, &survey, opened);
         let places: Option<Vec<_>> = opened.found().map(|(path, _)| searches.forms_of(path)).collect();
         let (mut absent, mut folders) = (BTreeSet::new(), BTreeMap::new());
+        let (mut last_folder, mut missing) = (Place(None, String::new()), None);
         for path in opened.absent() {
             for Place(anchor, mut rest) in searches.forms_of(path).ok_or(NOT_TEXT)? {
-                let mut is_folder = |end: usize| {
-                    *folders
-                        .entry(Place(anchor, rest[..end].into()))
-                        .or_insert_with_key(|place| Disk.is_folder(&location.path(place)))
-                };
-                let missing =
-                    rest.match_indices('/').map(|(slash, _)| slash + 1).find(|&end| !is_folder(end));
+                // The paths are sorted, so most are in the folder of the one before.
+                let folder = &rest[..rest.rfind('/').map_or(0, |slash| slash + 1)];
+                if (anchor, folder) != (last_folder.0, &last_folder.1) {
+                    last_folder = Place(anchor, folder.into());
+                    missing = first_missing(&last_folder, location, &mut folders);
+                }
                 rest.truncate(missing.unwrap_or(rest.len()));
                 absent.insert(Place(anchor, rest));
             }
@@ -86,11 +97,12 @@ impl Inputs {
         headers.iter_mut().zip(places.ok_or(NOT_TEXT)?).for_each(|(header, places)| header.places = places);
         let inputs = Self {
             found: headers.iter().map(|header| (header.places.clone(), header.digest)).collect(),
-            same_files: same_files(headers.iter().map(|header| header.identity)),
+            same_files: same_files(headers.iter().map(|header| header.stamp.identity())),
             absent,
             dates: opened.dates().map(|(path, dated)| (path.into(), dated)).collect(),
         };
-        inputs.rest_holds(location).then_some((inputs, headers, is_explained)).ok_or(CHANGED)
+        let holds = headers.iter().all(HeaderRead::is_unchanged) && inputs.rest_holds(location);
+        holds.then_some((inputs, Reading { headers, survey, is_explained })).ok_or(CHANGED)
     }
 
     /// The headers' paths here, if all is as it was. No stamp is trusted: each header is read.
@@ -99,7 +111,7 @@ impl Inputs {
         for (places, digest) in &self.found {
             let (first, others) = places.split_first()?;
             let path = location.path(first);
-            let read = || Disk.content(&path).map(|(text, identity)| (content_digest(&text), identity));
+            let read = || read_digest(&path).map(|(digest, stamp)| (digest, stamp.identity()));
             let (now, identity) = (*digests.entry(path.clone().into()).or_insert_with(read))?;
             (now == *digest && others.iter().all(|other| location.path(other) == path)).then_some(())?;
             paths.push(path);

@@ -1,10 +1,7 @@
 //! The content of NVRTC, its builtins and nvJitLink. Hashing 100 MB takes longer than a compile, so it is done
 //! once for each state of a file, where the file system can tell one state from the next.
 
-use std::{
-    path::{Path, PathBuf},
-    time::{Duration, UNIX_EPOCH},
-};
+use std::path::{Path, PathBuf};
 
 use crate::{
     cache::folder::CacheFolder,
@@ -15,8 +12,6 @@ use crate::{
     model::compiler::{CompilerInfo, LoadedNvrtc},
 };
 
-/// File systems keep time in steps, so a file this new can change again and keep its stamp.
-const SETTLING_TIME: Duration = Duration::from_secs(2);
 /// squashfs, EROFS, ISO 9660, cramfs and FUSE. A rebuilt image gives another file the same stamp.
 const IMAGES: [u64; 5] = [0x7371_7368, 0xe0f5_e1e2, 0x9660, 0x28cd_3d45, 0x6573_5546];
 
@@ -24,6 +19,8 @@ pub struct Libraries {
     pub digest: blake3::Hash,
     /// Each file that NVRTC could take its builtins from.
     pub builtins: Vec<PathBuf>,
+    /// Whether one is loaded already.
+    pub has_builtins: bool,
 }
 
 pub fn of_nvrtc(
@@ -36,7 +33,9 @@ pub fn of_nvrtc(
     let mut hasher = blake3::Hasher::new();
     hasher.update(of_file(folder, path, stamp).ok_or(REPLACED)?.as_bytes());
 
-    let builtins = nvrtc.loaded_builtins().map_or_else(|| builtins_in_reach(compiler), |loaded| vec![loaded]);
+    let loaded = nvrtc.loaded_builtins();
+    let has_builtins = loaded.is_some();
+    let builtins = loaded.map_or_else(|| builtins_in_reach(compiler), |loaded| vec![loaded]);
     let digests: Option<Vec<_>> =
         builtins.iter().map(|path| of_file(folder, path, Stamp::of(path)?)).collect();
     let mut digests = digests.ok_or("the builtins library cannot be read")?;
@@ -44,7 +43,7 @@ pub fn of_nvrtc(
     let [digest] = digests[..] else {
         return Err("it is not certain which builtins library NVRTC will load");
     };
-    Ok(Libraries { digest: hasher.update(digest.as_bytes()).finalize(), builtins })
+    Ok(Libraries { digest: hasher.update(digest.as_bytes()).finalize(), builtins, has_builtins })
 }
 
 fn builtins_in_reach(compiler: &CompilerInfo) -> Vec<PathBuf> {
@@ -60,9 +59,7 @@ fn builtins_in_reach(compiler: &CompilerInfo) -> Vec<PathBuf> {
 
 /// An overlay hides the image below it, but not that its times are whole seconds.
 fn vouches_for_content(path: &Path, stamp: Stamp) -> bool {
-    let changed = Duration::new(stamp.changed.0.max(0) as u64, stamp.changed.1 as u32);
-    stamp.changed.1 != 0
-        && UNIX_EPOCH.elapsed().is_ok_and(|now| changed + SETTLING_TIME < now)
+    stamp.is_settled()
         && rustix::fs::statfs(path).is_ok_and(|volume| !IMAGES.contains(&(volume.f_type as u64)))
 }
 

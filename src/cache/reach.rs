@@ -1,13 +1,17 @@
 //! Which of the program's name, the working directory and the include folders reached a compile's result.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
+};
 
 use crate::{
     cache::{
-        inputs::HeaderRead,
+        header_read::HeaderRead,
         location::{Anchor, Location, Place, is_plain, rename},
         macros,
         macros::Macros,
+        survey::Survey,
     },
     cuda::options::{DEBUG, LINE_INFO, LTO},
     model::{outcome::Outputs, request::Request},
@@ -32,7 +36,13 @@ fn anchors(header: &HeaderRead) -> impl Iterator<Item = Anchor> {
 }
 
 impl Reach {
-    pub fn of(request: &Request, headers: &[HeaderRead], outputs: &Outputs, location: &Location) -> Self {
+    pub fn of(
+        request: &Request,
+        headers: &[HeaderRead],
+        survey: &Survey,
+        outputs: &Outputs,
+        location: &Location,
+    ) -> Self {
         let mut reach = Self { pins: BTreeSet::new(), in_log: vec![] };
         if has_debug_information(request) {
             reach.pins.extend(location.all_roots().chain([
@@ -48,7 +58,7 @@ impl Reach {
                 Anchor::Cwd,
             ]));
         } else {
-            reach.through_code(request, headers, outputs, location);
+            reach.through_code(&Macros::of(request, &survey.macros), headers, outputs, location);
         }
         reach.through_log(request, headers, &outputs.log, location);
         reach
@@ -56,7 +66,7 @@ impl Reach {
 
     fn through_code(
         &mut self,
-        request: &Request,
+        macros: &Macros,
         headers: &[HeaderRead],
         outputs: &Outputs,
         location: &Location,
@@ -67,12 +77,11 @@ impl Reach {
         let mut searched = BTreeMap::new();
         // PTX spells a string as a list of numbers.
         let mut in_code = |needle: &str| {
-            *searched.entry(needle.to_owned()).or_insert_with(|| {
+            *searched.entry(OsString::from(needle)).or_insert_with(|| {
                 has(needle)
                     || has(&needle.bytes().map(|byte| byte.to_string()).collect::<Vec<_>>().join(", "))
             })
         };
-        let macros = Macros::of(request, headers);
         if in_code(location.value(Anchor::Name)) || macros.can_spell_the_program_s_name() {
             self.pins.extend([Anchor::Name, Anchor::Source]);
         }
@@ -84,7 +93,7 @@ impl Reach {
             // One search for a root answers for all of its headers.
             let root = anchors(header).find(|anchor| matches!(anchor, Anchor::Root(_)));
             if in_code(root.map_or(&header.path, |root| location.value(root)))
-                || (own_can_spell && macros::is_own(header))
+                || (own_can_spell && macros::is_own(&header.path))
             {
                 self.pins.extend(anchors(header));
             }
@@ -101,8 +110,9 @@ impl Reach {
         // The log quotes lines of the source, and a path in one of those must stay.
         let mut searched = BTreeMap::new();
         let mut is_quotable = |path: &str| {
-            *searched.entry(path.to_owned()).or_insert_with(|| {
-                request.program.mentions(path) || headers.iter().any(|header| contains(&header.text, path))
+            *searched.entry(OsString::from(path)).or_insert_with(|| {
+                request.program.mentions(path)
+                    || headers.iter().any(|header| header.text().is_none_or(|text| contains(text, path)))
             })
         };
         if contains(log, location.value(Anchor::Name)) {

@@ -4,25 +4,28 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::{OsStr, OsString},
     os::unix::ffi::OsStrExt,
-    path::{Component, Path},
+    path::{Component, Path, PathBuf},
 };
-
-use memchr::memmem;
 
 use crate::{
     cache::{
-        inputs::HeaderRead,
+        header_read::HeaderRead,
         location::{Anchor, Location, Place, root_in},
+        spelled_paths::{absolute_paths, starts_a_path},
+        survey::Survey,
     },
     files::opened::OpenedFiles,
     gather::Gather,
     model::request::Request,
-    strings::matching::is_identifier_byte,
 };
 
 pub struct Searches<'a> {
     location: &'a Location,
-    /// Everything that can spell an include.
+    /// The folders that a relative path can be taken from.
+    bases: [(Anchor, PathBuf); 2],
+    headers: &'a [HeaderRead],
+    survey: &'a Survey,
+    /// All else that can spell an include.
     texts: Vec<&'a [u8]>,
     /// Whether a relative path can start with this folder.
     starts: BTreeMap<OsString, bool>,
@@ -38,15 +41,9 @@ fn first_folder(path: &Path) -> Option<&OsStr> {
     path.components().find(|part| *part != Component::CurDir).map(Component::as_os_str)
 }
 
-/// Each stretch of text that looks like an absolute path.
-fn absolute_paths(text: &[u8]) -> impl Iterator<Item = &Path> {
-    let starts =
-        memchr::memchr_iter(b'/', text).filter(|&at| at == 0 || b"\"<(=, \t".contains(&text[at - 1]));
-    starts.filter(|&at| text.get(at + 1).is_some_and(|next| !b"/* ".contains(next))).map(|at| {
-        let rest = &text[at..text.len().min(at + 4096)];
-        let end = rest.iter().position(|byte| b"\">),\r\n".contains(byte)).unwrap_or(rest.len());
-        Path::new(OsStr::from_bytes(rest[..end].trim_ascii_end()))
-    })
+/// Of an absolute path.
+fn top_folder(path: &Path) -> Option<&Path> {
+    path.iter().nth(1).filter(|_| path.is_absolute()).map(Path::new)
 }
 
 impl<'a> Searches<'a> {
@@ -54,13 +51,13 @@ impl<'a> Searches<'a> {
         request: &'a Request,
         location: &'a Location,
         headers: &'a [HeaderRead],
+        survey: &'a Survey,
         opened: &OpenedFiles,
     ) -> Self {
         let options = || request.options.iter().filter(|option| root_in(option).is_none());
         let texts: Vec<_> = request
             .program
             .texts()
-            .chain(headers.iter().map(|header| &*header.text))
             .chain(options().flat_map(|option| &request.options.0[option.entries]).map(String::as_bytes))
             .collect();
         // An include in a header from memory is looked for beside that header's name.
@@ -70,19 +67,33 @@ impl<'a> Searches<'a> {
             .iter()
             .filter_map(|header| Path::new(OsStr::from_bytes(&header.name)).parent());
         let named: Vec<_> = names.chain(options().map(|option| Path::new(option.value))).collect();
+        // Comparing paths is slow, and most of what looks like one is from another tree than any that NVRTC tried.
+        let tops: BTreeSet<_> = opened.paths().filter_map(top_folder).gather();
         let mentioned: BTreeSet<_> = texts
             .iter()
             .flat_map(|text| absolute_paths(text))
-            .filter(|path| path.parent().is_some())
+            .chain(survey.absolute_paths.iter().map(PathBuf::as_path))
+            .filter(|path| top_folder(path).is_some_and(|top| tops.contains(&top)))
             .gather();
-        let tried =
-            opened.found().map(|(path, _)| path).chain(opened.absent()).filter(|_| !mentioned.is_empty());
+        let tried = opened.paths().filter(|_| !mentioned.is_empty());
         let folders = tried.filter_map(|path| mentioned.get(path).and_then(|file| file.parent()));
         let mut spelled_in_full: BTreeSet<_> = folders.gather();
         spelled_in_full
             .extend(mentioned.into_iter().chain(named.iter().copied().filter(|path| path.is_absolute())));
         let starts = named.into_iter().filter_map(first_folder).map(|folder| (folder.into(), true)).gather();
-        Self { location, texts, starts, spelled_in_full, in_spelled: BTreeMap::new(), met_unexplained: false }
+        let bases = [Anchor::Source, Anchor::Cwd]
+            .map(|anchor| (anchor, location.path(&Place(Some(anchor), String::new()))));
+        Self {
+            location,
+            bases,
+            headers,
+            survey,
+            texts,
+            starts,
+            spelled_in_full,
+            in_spelled: BTreeMap::new(),
+            met_unexplained: false,
+        }
     }
 
     /// None for a path that is not UTF-8.
@@ -90,9 +101,9 @@ impl<'a> Searches<'a> {
         // NVRTC 13.5 makes each path absolute, and earlier ones do not.
         let path = Path::new(&self.location.cwd).join(tried);
         let mut relative = vec![];
-        for anchor in [Anchor::Source, Anchor::Cwd] {
-            if let Ok(rest) = path.strip_prefix(self.location.path(&Place(Some(anchor), String::new()))) {
-                relative.push(Place(Some(anchor), rest.to_str()?.into()));
+        for (anchor, base) in &self.bases {
+            if let Ok(rest) = path.strip_prefix(base) {
+                relative.push(Place(Some(*anchor), rest.to_str()?.into()));
             }
         }
         let mut forms = Vec::from_iter(self.location.under_root(tried.to_str()?));
@@ -120,12 +131,9 @@ impl<'a> Searches<'a> {
     /// A virtual environment often lies in the working directory, but no include starts with `.venv/`.
     fn can_be_spelled(&mut self, relative: &Path) -> bool {
         let Some(folder) = relative.parent().and_then(first_folder) else { return true };
-        let is_in = |text: &&[u8]| {
-            memmem::find_iter(text, &[folder.as_bytes(), b"/"].concat()).any(|at| match text[..at] {
-                [.., b'.', b'/'] | [] => true,
-                [.., before] => before != b'/' && !is_identifier_byte(before),
-            })
-        };
-        *self.starts.entry(folder.into()).or_insert_with(|| self.texts.iter().any(is_in))
+        *self.starts.entry(folder.into()).or_insert_with(|| {
+            self.texts.iter().any(|text| starts_a_path(text, folder))
+                || self.survey.has_paths_from(folder, self.headers)
+        })
     }
 }

@@ -23,7 +23,7 @@ pub trait Storage {
     /// Like `put`, but a manifest keeps the variants that are there.
     fn add(&self, name: &Name, sealed: &[u8]) -> io::Result<()> {
         let older = if name.kind == FileKind::Manifest { self.get(name)? } else { None };
-        match older.and_then(|older| Manifest::open(name, &older)).zip(Manifest::open(name, sealed)) {
+        match older.and_then(|older| Manifest::open(name, &older).zip(Manifest::open(name, sealed))) {
             Some((older, newer)) => self.put(name, &newer.followed_by(older).seal(name)?),
             None => self.put(name, sealed),
         }

@@ -7,6 +7,7 @@ use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Mutex,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use crate::{
@@ -17,7 +18,9 @@ use crate::{
 
 /// NVIDIA's headers state their version and their owner within this many bytes.
 const HEAD_BYTES: u64 = 32 << 10;
-const MAX_FILE_BYTES: u64 = 256 << 20;
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
+/// File systems keep time in steps, so a file this new can change again and keep its stamp.
+const SETTLING_TIME: Duration = Duration::from_secs(2);
 const MAX_REMEMBERED_NUMBERS: usize = 256;
 
 /// Changes when a file does, on most file systems. No call can set the change time back.
@@ -37,6 +40,17 @@ impl Stamp {
             size: metadata.len(),
             changed: (metadata.ctime(), metadata.ctime_nsec()),
         }
+    }
+
+    /// Whether any write from now on must give the file another stamp. Images and some remote file systems have
+    /// times of whole seconds, which need not be the time of any write.
+    pub fn is_settled(self) -> bool {
+        let changed = Duration::new(self.changed.0.max(0) as u64, self.changed.1 as u32);
+        self.changed.1 != 0 && UNIX_EPOCH.elapsed().is_ok_and(|now| changed + SETTLING_TIME < now)
+    }
+
+    pub fn identity(self) -> (u64, u64) {
+        (self.device, self.inode)
     }
 
     /// None for anything but a regular file, so that nothing ever waits on a pipe.
@@ -165,5 +179,5 @@ fn read_start(path: &Path, limit: u64) -> Option<(Vec<u8>, (u64, u64))> {
         Some(Node::File(text)) => text.as_bytes().take(limit).read_to_end(&mut bytes).ok()?,
         _ => File::open(path).ok()?.take(limit).read_to_end(&mut bytes).ok()?,
     };
-    Some((bytes, (stamp.device, stamp.inode)))
+    Some((bytes, stamp.identity()))
 }

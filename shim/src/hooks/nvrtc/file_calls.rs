@@ -23,7 +23,9 @@ use cuguard_core::files::{
 
 use super::Nvrtc;
 use crate::{
-    elf::redirect::replace_imports, hooks::c_text::c_string, os::signals::NoWriteSignals,
+    elf::redirect::replace_imports,
+    hooks::c_text::c_string,
+    os::{errno::errno, signals::NoWriteSignals},
     runtime::shield::shielded,
 };
 
@@ -83,8 +85,8 @@ fn stream_of(text: &str) -> Option<*mut libc::FILE> {
 unsafe extern "C" fn fopen(path: *const c_char, mode: *const c_char) -> *mut libc::FILE {
     // SAFETY: NVRTC's own arguments, which are two C strings.
     let to_read = unsafe { path_of(path).filter(|_| CStr::from_ptr(mode).to_bytes().starts_with(b"r")) };
-    to_read.inspect(|path| tell(|watch| watch.note(path)));
-    match in_memory(to_read) {
+    let node = in_memory(to_read);
+    let stream = match &node {
         Some(Node::File(text)) => stream_of(text).unwrap_or(ptr::null_mut()),
         // SAFETY: both are C strings.
         Some(Node::Link(target)) => unsafe {
@@ -92,7 +94,15 @@ unsafe extern "C" fn fopen(path: *const c_char, mode: *const c_char) -> *mut lib
         },
         // SAFETY: NVRTC's own arguments.
         _ => unsafe { libc::fopen(path, mode) },
+    };
+    // SAFETY: the stream is open, and `ManuallyDrop` leaves its descriptor to it.
+    let file =
+        (!stream.is_null()).then(|| ManuallyDrop::new(unsafe { File::from_raw_fd(libc::fileno(stream)) }));
+    let tells_all = node.is_none() && (file.is_some() || errno() == libc::ENOENT);
+    if let Some(path) = to_read {
+        tell(|watch| if tells_all { watch.note_opened(path, file.as_deref()) } else { watch.note(path) });
     }
+    stream
 }
 
 unsafe extern "C" fn stat(path: *const c_char, status: *mut libc::stat) -> c_int {
