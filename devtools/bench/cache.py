@@ -20,6 +20,13 @@ LIKE_CUPY = """#include <cupy/complex.cuh>
 extern "C" __global__ void k(CArray<float, 1, 1, 1> values, CIndexer<1> at) {
   CUPY_FOR(i, at.size()) { at.set(i); values[at.get()] = sin(values[at.get()]); }
 }"""
+WITH_A_NEW_HEADER = """
+source += '\\n#include "new.h"\\n'
+def work(nvrtc, number):
+    with open("new.h", "w") as header:
+        header.write(f"// {number}")
+    compile_one(nvrtc, number)
+"""
 
 
 def hits(rig: Rig) -> None:
@@ -66,6 +73,8 @@ def misses(rig: Rig) -> None:
     cupy.options = ["-arch=sm_90", "-std=c++17", *(f"-I{folder}" for folder in folders)]
     ratios = cupy.ratios(LIKE_CUPY, 100, CUGUARD_CACHE="misses")
     rig.show_ratios("a miss on a kernel with CuPy's headers, against bare", ratios, 1.03)
+    ratios = cupy.ratios(LIKE_CUPY, 50, WITH_A_NEW_HEADER, CUGUARD_CACHE="misses")
+    rig.show_ratios("the same for the first with its set of headers", ratios)
     steps = [{"source": f"{TRIVIAL} // {number}"} for number in range(20)]
     job = rig.box.write("job.json", json.dumps({"library": str(rig.nvrtc), "steps": steps}))
     env = rig.box.environment(**rig.env, CUGUARD_CACHE=rig.box.folder / "crowd", CUGUARD_JOURNAL=rig.box.folder / "all")

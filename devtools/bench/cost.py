@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import shutil
 import sys
 import time
 from statistics import median
@@ -14,7 +15,7 @@ ON_EIGHT_THREADS = """
 from concurrent.futures import ThreadPoolExecutor
 def work(nvrtc, number):
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda more: compile_one(nvrtc, f"{number}.{more}"), range(16)))
+        list(pool.map(lambda more: compile_one(nvrtc, f"{number}_{more}"), range(16)))
 """
 GROWTH = """
 import resource, sys, time
@@ -28,11 +29,15 @@ print(time.perf_counter() - start, next(line.split()[1] for line in open("/proc/
 
 
 def start(rig: Rig) -> None:
-    times = rig.figures("start", "3000", f"LD_PRELOAD={GUARD}", guarded=False)
-    bare, guarded = median(times[::2]), median(times[1::2])
+    # Copies, since how a file was written decides how it lies in the page cache.
+    copies = [shutil.copy(file, rig.box.folder / f"{n}.so") for n, file in enumerate([GUARD, rig.earlier]) if file]
+    times = rig.figures("start", "3000", *(f"LD_PRELOAD={copy}" for copy in copies), guarded=False)
+    bare, guarded, *earlier = (median(times[way :: len(copies) + 1]) for way in range(len(copies) + 1))
     rig.show(
         f"added to a process without NVRTC ({guarded / bare:.2f} times /bin/true)", (guarded - bare) * 1e3, "ms", 0.5
     )
+    for then in earlier:
+        rig.show("the same, against what the earlier library adds", (guarded - bare) / (then - bare), "x", 1)
     rig.show("the stripped library", GUARD.stat().st_size / 1e6, "MB", 2)
 
 

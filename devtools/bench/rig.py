@@ -32,7 +32,7 @@ base = ctypes.cast(guarded.nvrtcVersion, ctypes.c_void_p).value - offsets["nvrtc
 bare = type("Bare", (), {name: staticmethod(guarded._FuncPtr(base + offset)) for name, offset in offsets.items()})
 
 def compile_one(nvrtc, number):
-    program = client.Program(nvrtc, f"{source} // {number}")
+    program = client.Program(nvrtc, f"{source} __device__ int number_{number};")
     assert program.compile(options) == 0
     program.destroy()
 
@@ -52,8 +52,8 @@ os._exit(0)
 
 
 class Rig:
-    def __init__(self, folder: Path, nvrtc: Path, includes: list[Path]):
-        self.box, self.nvrtc, self.includes = Sandbox(folder), nvrtc, includes
+    def __init__(self, folder: Path, nvrtc: Path, includes: list[Path], earlier: Path | None):
+        self.box, self.nvrtc, self.includes, self.earlier = Sandbox(folder), nvrtc, includes, earlier
         self.options = ["-arch=sm_90", *(f"-I{include}" for include in includes)]
         self.clock, self.fake = build("bench.c", folder / "clock"), build("fake_nvrtc.c", folder / "libfake.so")
         search_path = ":".join(filter(None, [str(nvrtc.parent), os.environ.get("LD_LIBRARY_PATH")]))
@@ -95,7 +95,7 @@ class Rig:
             raise RuntimeError("the guard did not see exactly half of the compiles")
         return list(json.loads(run.stdout))
 
-    def show_ratios(self, what: str, ratios: list[float], most: float) -> None:
+    def show_ratios(self, what: str, ratios: list[float], most: float | None = None) -> None:
         """The median, and the interval that holds the true one with 95% confidence."""
         ordered, margin = sorted(ratios), max(0, int(len(ratios) / 2 - sqrt(len(ratios))))
         self.show(f"{what} ({ordered[margin]:.3f} to {ordered[-1 - margin]:.3f})", median(ratios), "x", most)

@@ -1,4 +1,4 @@
-// The clock for devtools/bench.py, where Python would be too coarse. It prints seconds, one figure to a line.
+// The clock for devtools/bench, where Python would be too coarse. It prints seconds, one figure to a line.
 #include "api.h"
 
 #include <spawn.h>
@@ -31,14 +31,15 @@ static long resident_bytes(void) {
   return pages * 4096;
 }
 
-// start COUNT LD_PRELOAD=...: /bin/true, bare and guarded in turn.
+// start COUNT LD_PRELOAD=... ...: /bin/true, bare and with each preload in turn.
 // compile COUNT NVRTC SOURCE OPTIONS...: each from creation to destruction, with the cubin read.
 // memory COUNT NVRTC SOURCE OPTIONS...: the same, but it prints the resident bytes after 1,000 and at the end.
 int main(int argc, char** argv) {
   int count = atoi(argv[2]), status;
   if (strcmp(argv[1], "start") == 0) {
-    for (int round = 0; round < 2 * count; round++) {
-      char *command[] = {"/bin/true", NULL}, *environment[] = {round % 2 ? argv[3] : NULL, NULL};
+    int ways = argc - 2;
+    for (int round = 0; round < ways * count; round++) {
+      char *command[] = {"/bin/true", NULL}, *environment[] = {round % ways ? argv[2 + round % ways] : NULL, NULL};
       double start = now();
       CHECK(posix_spawn(NULL, command[0], NULL, NULL, command, environment) == 0 && wait(&status) > 0 && status == 0);
       printf("%.9f\n", now() - start);
