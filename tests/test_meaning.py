@@ -114,9 +114,11 @@ def test_a_header_of_the_application_s_counts_as_its_code(where, box, toolkit):
         (STRINGIFY + "#include STR(FOLDER/b.h)\n", ["-DFOLDER=deep"]),
         (under("0", '#define CONFIG "none.h"', '#define CONFIG "deep/b.h"') + "\n#include CONFIG\n", []),
         ('#define CHOOSER "deep/chooser.h"\n#include CHOOSER\n', []),
+        ('#define CONFIG \\\r\n  "deep/b.h"\r\n#include \\\r\n  CONFIG\r\n', []),
+        ('/* why\n not */ #include "deep/b.h"\n', []),
     ],
 )
-def test_so_does_a_header_that_a_macro_names(include, options, box, toolkit):
+def test_so_does_a_header_however_it_is_named(include, options, box, toolkit):
     box.write("include/deep/chooser.h", '#define CHOSEN "b.h"\n#include CHOSEN\n')
     arguments = toolkit("11.8").nvrtc, include + kernel("*out = V;"), ["-arch=sm_90a", "-Iinclude", *options]
     box.write("include/deep/b.h", "#define V 2\n")

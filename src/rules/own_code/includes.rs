@@ -1,6 +1,7 @@
 //! The headers that a text asks for, by name or through macros.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     ops::Range,
 };
@@ -11,10 +12,29 @@ use crate::strings::matching::is_identifier_byte;
 const MAX_SPELLINGS: usize = 1000;
 const MAX_PATH_BYTES: usize = 4096;
 
+/// With each continued line joined to the next, as the preprocessor first does.
+pub fn spliced(text: &[u8]) -> Cow<'_, [u8]> {
+    let (mut joined, mut copied) = (vec![], 0);
+    for at in memchr::memchr_iter(b'\\', text) {
+        if let Some(end) = [&b"\n"[..], b"\r\n"].iter().find(|end| text[at + 1..].starts_with(end)) {
+            joined.extend(&text[copied..at]);
+            copied = at + 1 + end.len();
+        }
+    }
+    if copied == 0 { text.into() } else { [&joined, &text[copied..]].concat().into() }
+}
+
+/// What follows a line's `#`, which may come after the end of a comment.
+fn after_hash(line: &[u8]) -> Option<&[u8]> {
+    let (before, rest) = line.split_at(memchr::memchr(b'#', line)?);
+    let before = before.trim_ascii();
+    (before.is_empty() || (before.ends_with(b"*/") && !before.starts_with(b"//"))).then(|| &rest[1..])
+}
+
 /// What follows each `#name` on its line, without the comments before and after it.
 fn directives<'a>(text: &'a [u8], name: &'a str) -> impl Iterator<Item = &'a str> {
     text.split(|&byte| byte == b'\n').filter_map(|line| {
-        let rest = line.trim_ascii_start().strip_prefix(b"#")?.trim_ascii_start();
+        let rest = after_hash(line)?.trim_ascii_start();
         let rest = rest.strip_prefix(name.as_bytes())?.utf8_chunks().next()?.valid();
         let mut rest = rest.strip_prefix("_next").unwrap_or(rest).trim_ascii_start();
         while let Some((_, after)) = rest.strip_prefix("/*").and_then(|comment| comment.split_once("*/")) {
@@ -102,12 +122,14 @@ mod tests {
         #[test]
         fn a_header_is_found_however_it_is_written(
             folder in "[a-g]{1,4}", name in "[i-z]{1,4}\\.h", gap in "[ \t]{1,2}", end in r#"( ?// "é"| ?/\* <x> \*/)?\r?\n"#,
+            start in r"(/\* a\n? \*/ ?)?", joint in r"(\\\r?\n)?",
             (definition, argument) in prop::sample::select(vec![
                 (r#""{0}/{1}""#, "M"), ("<{0}/{1}>", "M"), ("{0}/{1}", "STR(M)"), ("STR( {0}/{1} )", "M"), ("{0}", "A(B(M/{1}))"),
             ]),
         ) {
-            let text = format!("#{gap}define M{gap}{definition}{end}#include{gap}{argument}{end}#include<{{0}}//{{1}}>{end}")
+            let text = format!("{start}#{gap}define M{gap}{joint}{definition}{end}#include{gap}{joint}{argument}{end}{start}#include{joint}<{{0}}//{{1}}>{end}")
                 .replace("{0}", &folder).replace("{1}", &name);
+            let text = String::from_utf8(spliced(text.as_bytes()).into()).unwrap();
             prop_assert_eq!(includes(text.as_bytes()).collect::<Vec<_>>(), [format!("{folder}//{name}")]);
             let (mut values, header) = (MacroValues::default(), format!("{folder}/{name}"));
             values.read(text.as_bytes());

@@ -14,7 +14,7 @@ use crate::{
     gather::Gather,
     model::{overlay, request::Request},
     rules::{
-        own_code::includes::{MacroValues, computed_includes, includes},
+        own_code::includes::{MacroValues, computed_includes, includes, spliced},
         stand_ins,
     },
     toolkit::packages::Package,
@@ -42,13 +42,14 @@ pub fn read_into<'a>(texts: &mut Vec<Text<'a>>, request: &'a Request, disk: &Dis
     let (mut computed, mut values, mut valued) = (BTreeSet::new(), MacroValues::default(), 0);
     for _ in 0..=MAX_ROUNDS {
         while let Some((beside, text)) = reader.pending.pop() {
-            let followed = includes(&text).try_for_each(|name| reader.follow(&beside, name));
-            computed.extend(computed_includes(&text).map(|argument| (beside.clone(), argument.to_owned())));
+            let lines = spliced(&text);
+            let followed = includes(&lines).try_for_each(|name| reader.follow(&beside, name));
+            computed.extend(computed_includes(&lines).map(|argument| (beside.clone(), argument.to_owned())));
             texts.push(text);
             followed?;
         }
         if !computed.is_empty() {
-            texts[valued..].iter().for_each(|text| values.read(text));
+            texts[valued..].iter().for_each(|text| values.read(&spliced(text)));
             valued = texts.len();
         }
         for (beside, argument) in &computed {
