@@ -8,6 +8,7 @@ import pytest
 from kernels import ARCH, BF16, FP16, PLAIN, TYPO, USES_VALUE, kernel
 
 from devtools import differential
+from devtools.store import GUARD
 
 VERSIONS = ["11.8", "12.6", "13.0", "13.5"]
 SETTLED = 2.1
@@ -273,6 +274,24 @@ for header, source in zip(sys.argv[2::2], sys.argv[3::2]):
     run = box.python(program, toolkit("12.6").nvrtc, *texts, env={"CUGUARD_CACHE": "cache"})
     assert run.states == [state for *_, elsewhere in steps for state in ("miss", elsewhere)]
     assert run.records[4]["cache"]["reason"] == "a header uses the date or time"
+
+
+@pytest.mark.parametrize("times", ["real", "frozen"])
+def test_a_header_that_the_process_has_hashed_is_stored_under_its_present_content(times, box, toolkit, built):
+    program = f"""
+import sys, time
+from pathlib import Path
+from devtools import client
+nvrtc = client.load(sys.argv[1])
+for value, names in ["1", "ab"], ["2", "c"], ["1", "ca"]:
+    Path("value.h").write_text(f"#define VALUE {{value}}\\n")
+    time.sleep({SETTLED} * (names == "ab"))
+    for name in names:
+        assert client.Program(nvrtc, f"{{sys.argv[2]}}// {{name}}").compile([]) == 0
+"""
+    frozen = {"LD_PRELOAD": f"{built('frozen_times.c', 'libfrozen.so')} {GUARD}"} if times == "frozen" else {}
+    run = box.python(program, toolkit("12.6").nvrtc, USES_VALUE, env={"CUGUARD_CACHE": "cache"} | frozen)
+    assert run.states == ["miss"] * 4 + ["hit"]
 
 
 def test_a_program_compiled_again_after_a_hit_is_as_it_would_be(cached, toolkit):

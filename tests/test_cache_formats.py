@@ -13,7 +13,7 @@ from devtools.store import ROOT
 FORMATS = ROOT / "tests/formats"
 # The code that decides what an entry holds, and when it answers.
 MEANING = """
-src/cache/*.rs src/cuda/options.rs src/cuda/tokens.rs src/files/digest.rs src/files/disk.rs
+src/cache/*.rs src/cuda/options.rs src/cuda/tokens.rs src/files/content.rs src/files/digest.rs src/files/disk.rs
 src/files/opened.rs src/files/parts.rs src/files/in_memory.rs
 src/model/compiler.rs src/model/request.rs shim/src/hooks/nvrtc/*.rs shim/src/hooks/nvjitlink/*.rs
 shim/src/runtime/floats.rs shim/src/runtime/locale.rs shim/src/runtime/thread_state.rs

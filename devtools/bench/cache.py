@@ -71,7 +71,8 @@ def misses(rig: Rig) -> None:
     cupy, headers = copy(rig), clients() / "cupy/_core/include"
     folders = [*(headers / "cupy/_cccl" / part for part in ("cub", "thrust", "libcudacxx")), headers, rig.includes[0]]
     cupy.options = ["-arch=sm_90", "-std=c++17", *(f"-I{folder}" for folder in folders)]
-    ratios = cupy.ratios(LIKE_CUPY, 100, CUGUARD_CACHE="misses")
+    # In several processes, since the state of one's heap moves its figure by half a percent.
+    ratios = [ratio for number in range(4) for ratio in cupy.ratios(LIKE_CUPY, 50, CUGUARD_CACHE=f"misses{number}")]
     rig.show_ratios("a miss on a kernel with CuPy's headers, against bare", ratios, 1.03)
     ratios = cupy.ratios(LIKE_CUPY, 50, WITH_A_NEW_HEADER, CUGUARD_CACHE="misses")
     rig.show_ratios("the same for the first with its set of headers", ratios)

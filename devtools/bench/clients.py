@@ -8,8 +8,10 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 from typing import Any
 
+from ..sandbox import read_journal
 from ..servers import Redis
 from ..store import COMMAND, clients, toolkit
 from .rig import CUB, Rig
@@ -82,13 +84,17 @@ def cupy(rig: Rig) -> None:
     shutil.rmtree(rig.box.folder / "another")
     script(rig, CUPY_CACHE_DIR="cupy")
     cold, kernels = script(rig), len(list((rig.box.folder / "cupy").iterdir()))
-    ours, cupy_s = rig.in_turns(
-        15,
-        lambda: script(rig, guarded=True, CUGUARD_CACHE="shipped", CUGUARD_CACHE_MODE="read-only"),
-        lambda: script(rig, CUPY_CACHE_DIR="cupy"),
-    )
+    in_guard: list[float] = []
+
+    def with_ours() -> float:
+        took = script(rig, guarded=True, CUGUARD_CACHE="shipped", CUGUARD_CACHE_MODE="read-only")
+        in_guard.append(sum(record["duration_ms"] for record in read_journal(rig.box.journal)))
+        return took
+
+    ours, cupy_s = rig.in_turns(30, with_ours, lambda: script(rig, CUPY_CACHE_DIR="cupy"))
     rig.show(f"the CuPy script, {kernels} kernels ({ours:.2f} s against {cold:.1f} s cold)", cold / ours, "x")
     rig.show(f"the same, against CuPy's own warm cache ({cupy_s:.2f} s)", ours / cupy_s, "x", 1.15)
+    rig.show("of that script, the time in the guard", median(in_guard), "ms")
 
 
 def cupy_remote(rig: Rig) -> None:

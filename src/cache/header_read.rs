@@ -5,8 +5,9 @@ use std::{cell::OnceCell, path::Path};
 use crate::{
     cache::location::Place,
     files::{
+        content::{DigestReader, content_digest},
         disk::{Disk, Stamp},
-        opened::{Opened, content_digest, read_digest},
+        opened::Opened,
     },
 };
 
@@ -43,11 +44,11 @@ impl HeaderRead {
     }
 
     /// Since NVRTC opened it. Two writes within one tick of the clock leave one stamp, so a new file is read again.
-    pub fn is_unchanged(&self) -> bool {
+    pub fn is_unchanged(&self, reader: &mut DigestReader) -> bool {
         match self.text.get() {
             Some(text) => text.is_some(),
             None if self.was_settled => Stamp::of(Path::new(&self.path)) == Some(self.stamp),
-            None => read_digest(Path::new(&self.path)) == Some((self.digest, self.stamp)),
+            None => reader.of_path(Path::new(&self.path)) == Some((self.digest, self.stamp)),
         }
     }
 }
@@ -57,11 +58,15 @@ fn a_write_shows_in_the_stamp_or_in_the_content() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "now").unwrap();
     let stamp = Stamp::of(file.path()).unwrap();
+    let reader = &mut DigestReader::default();
     let earlier = Stamp { changed: (1, 1), ..stamp };
     assert!(earlier.is_settled() && !stamp.is_settled() && !Stamp { changed: (1, 0), ..stamp }.is_settled());
     for (stamp, text, is_same) in [(stamp, b"now", true), (stamp, b"old", false), (earlier, b"now", false)] {
         let opened = Opened { stamp, digest: Some(content_digest(text)), was_settled: stamp.is_settled() };
         let header = HeaderRead::new(file.path().to_str().unwrap(), &opened).unwrap();
-        assert_eq!([header.is_unchanged(), header.text().is_some(), header.is_unchanged()], [is_same; 3]);
+        assert_eq!(
+            [header.is_unchanged(reader), header.text().is_some(), header.is_unchanged(reader)],
+            [is_same; 3]
+        );
     }
 }

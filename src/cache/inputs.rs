@@ -17,8 +17,9 @@ use crate::{
         survey::Survey,
     },
     files::{
+        content::DigestReader,
         disk::Disk,
-        opened::{Dated, Opened, OpenedFiles, read_digest},
+        opened::{Dated, Opened, OpenedFiles},
     },
     model::request::Request,
 };
@@ -101,17 +102,19 @@ impl Inputs {
             absent,
             dates: opened.dates().map(|(path, dated)| (path.into(), dated)).collect(),
         };
-        let holds = headers.iter().all(HeaderRead::is_unchanged) && inputs.rest_holds(location);
+        let mut reader = DigestReader::default();
+        let holds =
+            headers.iter().all(|header| header.is_unchanged(&mut reader)) && inputs.rest_holds(location);
         holds.then_some((inputs, Reading { headers, survey, is_explained })).ok_or(CHANGED)
     }
 
     /// The headers' paths here, if all is as it was. No stamp is trusted: each header is read.
     pub fn still_hold(&self, location: &Location, digests: &mut Digests) -> Option<Vec<PathBuf>> {
-        let (mut paths, mut identities) = (vec![], vec![]);
+        let (mut paths, mut identities, mut reader) = (vec![], vec![], DigestReader::default());
         for (places, digest) in &self.found {
             let (first, others) = places.split_first()?;
             let path = location.path(first);
-            let read = || read_digest(&path).map(|(digest, stamp)| (digest, stamp.identity()));
+            let read = || reader.of_path(&path).map(|(digest, stamp)| (digest, stamp.identity()));
             let (now, identity) = (*digests.entry(path.clone().into()).or_insert_with(read))?;
             (now == *digest && others.iter().all(|other| location.path(other) == path)).then_some(())?;
             paths.push(path);

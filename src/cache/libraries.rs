@@ -12,9 +12,6 @@ use crate::{
     model::compiler::{CompilerInfo, LoadedNvrtc},
 };
 
-/// squashfs, EROFS, ISO 9660, cramfs and FUSE. A rebuilt image gives another file the same stamp.
-const IMAGES: [u64; 5] = [0x7371_7368, 0xe0f5_e1e2, 0x9660, 0x28cd_3d45, 0x6573_5546];
-
 pub struct Libraries {
     pub digest: blake3::Hash,
     /// Each file that NVRTC could take its builtins from.
@@ -57,15 +54,9 @@ fn builtins_in_reach(compiler: &CompilerInfo) -> Vec<PathBuf> {
     files.into_iter().filter_map(|file| file.canonicalize().ok()).collect()
 }
 
-/// An overlay hides the image below it, but not that its times are whole seconds.
-fn vouches_for_content(path: &Path, stamp: Stamp) -> bool {
-    stamp.is_settled()
-        && rustix::fs::statfs(path).is_ok_and(|volume| !IMAGES.contains(&(volume.f_type as u64)))
-}
-
 pub fn of_file(folder: Option<&CacheFolder>, path: &Path, stamp: Stamp) -> Option<blake3::Hash> {
     known_digest(stamp).or_else(|| {
-        let Some(folder) = folder.filter(|_| vouches_for_content(path, stamp)) else {
+        let Some(folder) = folder.filter(|_| stamp.vouches_for_content(path)) else {
             return file_digest(path, stamp);
         };
         let label = blake3::hash(format!("{path:?}{stamp:?}").as_bytes()).to_hex();

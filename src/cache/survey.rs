@@ -14,7 +14,7 @@ use crate::{
         macros::{Definitions, InHeaders},
         spelled_paths::{absolute_paths, starts_a_path},
     },
-    files::{opened::content_digest, parts},
+    files::{content::content_digest, parts},
     model::request::Program,
 };
 

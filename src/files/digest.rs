@@ -2,7 +2,7 @@
 
 use std::{fs::File, os::unix::fs::FileExt, path::Path, sync::Mutex};
 
-use crate::files::{disk::Stamp, opened::content_digest};
+use crate::files::{content::content_digest, disk::Stamp};
 
 /// Never waited for: after a fork the holder may be gone.
 static KNOWN: Mutex<Vec<(Stamp, blake3::Hash)>> = Mutex::new(vec![]);

@@ -21,6 +21,8 @@ const HEAD_BYTES: u64 = 32 << 10;
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
 /// File systems keep time in steps, so a file this new can change again and keep its stamp.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
+/// squashfs, EROFS, ISO 9660, cramfs and FUSE. A rebuilt image gives another file the same stamp.
+const IMAGES: [u64; 5] = [0x7371_7368, 0xe0f5_e1e2, 0x9660, 0x28cd_3d45, 0x6573_5546];
 const MAX_REMEMBERED_NUMBERS: usize = 256;
 
 /// Changes when a file does, on most file systems. No call can set the change time back.
@@ -47,6 +49,12 @@ impl Stamp {
     pub fn is_settled(self) -> bool {
         let changed = Duration::new(self.changed.0.max(0) as u64, self.changed.1 as u32);
         self.changed.1 != 0 && UNIX_EPOCH.elapsed().is_ok_and(|now| changed + SETTLING_TIME < now)
+    }
+
+    /// An overlay hides the image below it, but not that its times are whole seconds.
+    pub fn vouches_for_content(self, path: &Path) -> bool {
+        self.is_settled()
+            && rustix::fs::statfs(path).is_ok_and(|volume| !IMAGES.contains(&(volume.f_type as u64)))
     }
 
     pub fn identity(self) -> (u64, u64) {

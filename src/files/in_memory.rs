@@ -48,6 +48,10 @@ pub fn mount(tree: Tree) {
     }
 }
 
+pub fn is_any_mounted() -> bool {
+    FIRST.get().is_some()
+}
+
 /// None for any path that the real file system is to answer.
 pub fn look_up(path: &Path) -> Option<Node> {
     let (tree, below) = std::iter::successors(FIRST.get(), |mounted| mounted.next.get())

@@ -1,5 +1,6 @@
 //! Reading and writing files.
 
+pub mod content;
 pub mod digest;
 pub mod disk;
 pub mod in_memory;

@@ -3,47 +3,15 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::OsString,
-    fs::{File, Metadata},
-    os::unix::fs::FileExt,
+    fs::File,
     path::Path,
+    sync::Mutex,
 };
 
 use crate::files::{
-    disk::{Disk, MAX_FILE_BYTES, Stamp},
-    in_memory,
+    content::{DigestReader, stamp_of},
+    disk::{Disk, Stamp},
 };
-
-/// Of a header's content. Every hit computes it for every header, so it is the fastest hash that is wide enough.
-pub fn content_digest(text: &[u8]) -> u128 {
-    twox_hash::XxHash3_128::oneshot(text)
-}
-
-/// The same digest, through a buffer that stays in the processor's cache. It leaves the file's position alone.
-fn digest_in_pieces(file: &File, size: u64) -> Option<u128> {
-    const PIECE: u64 = 64 << 10;
-    // One byte more than the file has, so that a short read shows its end.
-    let mut buffer = vec![0; PIECE.min(size + 1) as usize];
-    let (mut hasher, mut done) = (twox_hash::XxHash3_128::new(), 0);
-    while done.max(size) < MAX_FILE_BYTES {
-        let length = file.read_at(&mut buffer, done).ok()?;
-        hasher.write(&buffer[..length]);
-        done += length as u64;
-        if length == 0 || (done == size && length < buffer.len()) {
-            return Some(hasher.finish_128());
-        }
-    }
-    None
-}
-
-/// Of a regular file's content, and its stamp just before.
-pub fn read_digest(path: &Path) -> Option<(u128, Stamp)> {
-    let stamp = Stamp::of(path)?;
-    let digest = match in_memory::look_up(path) {
-        None => digest_in_pieces(&File::open(path).ok()?, stamp.size)?,
-        Some(_) => content_digest(&Disk.content(path)?.0),
-    };
-    Some((digest, stamp))
-}
 
 /// A file as it was just before NVRTC read it.
 #[derive(Clone, Debug)]
@@ -61,13 +29,32 @@ impl Opened {
     }
 }
 
+/// For a real compile, whose headers the process has mostly hashed before. A hit never comes here: it reads each one.
+fn remembered(path: &Path, stamp: Stamp, read: impl FnOnce() -> Option<u128>) -> Option<u128> {
+    const PLACES: usize = 2048;
+    // Never waited for: after a fork the holder may be gone.
+    static KNOWN: Mutex<Vec<Option<(Stamp, u128)>>> = Mutex::new(vec![]);
+    let place = stamp.inode as usize % PLACES;
+    let known = KNOWN.try_lock().ok().and_then(|known| *known.get(place)?).filter(|(of, _)| *of == stamp);
+    known.map(|(_, digest)| digest).or_else(|| {
+        let (is_lasting, digest) = (stamp.vouches_for_content(path), read()?);
+        if is_lasting && let Ok(mut known) = KNOWN.try_lock() {
+            known.resize(PLACES, None);
+            known[place] = Some((stamp, digest));
+        }
+        Some(digest)
+    })
+}
+
 /// A file's modification time in seconds, and its size, as debug information holds them.
 pub type Dated = (i64, u64);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub struct OpenedFiles {
     /// None stands for a path where there was no file. NVRTC asks thousands of times, and bytes compare faster than paths.
     paths: BTreeMap<OsString, Option<Opened>>,
+    last_noted: OsString,
+    reader: DigestReader,
     /// The device and inode of each file.
     identities: BTreeSet<(u64, u64)>,
     /// What each `stat` answered, where that is wanted.
@@ -80,21 +67,29 @@ impl OpenedFiles {
     }
 
     pub fn note(&mut self, path: &Path) {
-        self.note_first(path, &|| Some(Opened::new(Stamp::of(path)?, || Some(read_digest(path)?.0))));
+        self.note_first(path, &|_| {
+            // A reader of its own, so that no folder stays open while NVRTC runs.
+            Some(Opened::new(Stamp::of(path)?, || Some(DigestReader::default().of_path(path)?.0)))
+        });
     }
 
     /// Quicker than `note`, for a file that NVRTC has just opened, or has found not to exist.
     pub fn note_opened(&mut self, path: &Path, file: Option<&File>) {
-        self.note_first(path, &|| {
-            let stamp = Stamp::new(&file?.metadata().ok().filter(Metadata::is_file)?);
-            Some(Opened::new(stamp, || digest_in_pieces(file?, stamp.size)))
+        self.note_first(path, &|reader| {
+            let stamp = stamp_of(file?)?;
+            Some(Opened::new(stamp, || remembered(path, stamp, || reader.of_file(file?, stamp.size))))
         });
     }
 
-    fn note_first(&mut self, path: &Path, look: &dyn Fn() -> Option<Opened>) {
-        self.paths
-            .entry(path.into())
-            .or_insert_with(|| look().inspect(|opened| _ = self.identities.insert(opened.stamp.identity())));
+    fn note_first(&mut self, path: &Path, look: &dyn Fn(&mut DigestReader) -> Option<Opened>) {
+        // NVRTC asks for one path several times in a row.
+        if self.last_noted != path.as_os_str() {
+            path.as_os_str().clone_into(&mut self.last_noted);
+            let look = || {
+                look(&mut self.reader).inspect(|opened| _ = self.identities.insert(opened.stamp.identity()))
+            };
+            self.paths.entry(path.into()).or_insert_with(look);
+        }
     }
 
     /// NVRTC skips, without opening it, another name of a header that it need read only once.
@@ -125,22 +120,5 @@ impl OpenedFiles {
         let dates =
             self.dates.iter().flatten().filter(|(path, _)| !matches!(self.paths.get(*path), Some(None)));
         dates.map(|(path, dated)| (Path::new(path), *dated)).filter(|(path, _)| !Disk.is_folder(path))
-    }
-}
-
-#[test]
-fn a_digest_in_pieces_is_that_of_the_whole_even_if_the_size_has_changed() {
-    use std::io::Write;
-    for length in [0, 1, 240, 241, 65_535, 65_536, 65_537, 200_000] {
-        let (text, mut file): (Vec<_>, _) =
-            ((0..length).map(|at| (at % 251) as u8).collect(), tempfile::tempfile().unwrap());
-        file.write_all(&text).unwrap();
-        for believed in [length, length / 2, length + 7] {
-            assert_eq!(
-                digest_in_pieces(&file, believed),
-                Some(content_digest(&text)),
-                "{length} as {believed}"
-            );
-        }
     }
 }

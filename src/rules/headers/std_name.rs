@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::{
     cuda::{compile_log::CompileLog, tokens},
@@ -47,16 +47,14 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         };
         between(error.message, "namespace \"std\" has no member \"", "\"").or_else(without_namespace)
     });
-    let lacking: BTreeMap<_, _> = members
-        .gather::<BTreeSet<_>>()
-        .into_iter()
-        .filter_map(|name| Some((name, stand_ins::header_offering(name)?)))
-        .gather();
+    let members: BTreeSet<&str> = members.gather();
+    let lacking: Vec<_> =
+        members.into_iter().filter_map(|name| Some((name, stand_ins::header_offering(name)?))).collect();
     if lacking.is_empty() {
         return vec![];
     }
-    let names = lacking.keys().map(|name| format!("std::{name}")).collect::<Vec<_>>().join(", ");
-    let headers: BTreeSet<_> = lacking.values().gather();
+    let names = lacking.iter().map(|(name, _)| format!("std::{name}")).collect::<Vec<_>>().join(", ");
+    let headers: BTreeSet<&str> = lacking.iter().map(|(_, header)| header.as_str()).gather();
     let advice = format!(
         "write cuda::std:: in place of std::, and include {}",
         headers.iter().map(|header| format!("<cuda/std/{header}>")).collect::<Vec<_>>().join(", ")
@@ -72,7 +70,7 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
         context.request.program.headers.iter().any(|given| given.name == header.as_bytes())
             || context.on_path(header).is_some_and(|dir| !overlay::owns_file(&dir.path.to_string_lossy()))
     };
-    let partial = headers.iter().map(|header| header.as_str()).find(|header| is_own(header));
+    let partial = headers.iter().copied().find(|header| is_own(header));
     if let Some(header) = partial.or(included
         .iter()
         .copied()
@@ -84,7 +82,9 @@ fn after(context: &Context, log: &CompileLog) -> Vec<Proposal> {
     }
     let is_declared =
         |name: &&str| context.own_code().texts_with("namespace std").any(|text| declares(text, name));
-    if !included.iter().any(|header| header.starts_with("cuda/")) || lacking.keys().any(is_declared) {
+    if !included.iter().any(|header| header.starts_with("cuda/"))
+        || lacking.iter().any(|(name, _)| is_declared(name))
+    {
         return vec![];
     }
     let proposal =

@@ -7,6 +7,7 @@ use crate::{
         finding::Kind,
     },
     rules::{context::Context, proposal::Proposal, rule::Rule},
+    strings::matching::contains,
     toolkit::{advice, expand, layouts::LIBRARY_FOLDERS},
 };
 
@@ -33,8 +34,8 @@ fn before(context: &Context) -> Option<Proposal> {
         .map(|folder| folder.join(&name))
         .find(|file| context.disk.is_file(file))?;
     // A library holds its own name near its start.
-    let is_called_so = |file: &Path| context.disk.head(file).is_some_and(|head| head.contains(&name));
-    (!is_called_so(&first) && is_called_so(&right)).then(|| {
+    let is_called_so = |file: &Path| context.disk.start(file).is_some_and(|start| contains(&start, &name));
+    (first != right && !is_called_so(&first) && is_called_so(&right)).then(|| {
         let message = format!(
             "{} is from another release than its name says, and hides that of {}",
             first.display(),

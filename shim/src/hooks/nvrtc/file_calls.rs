@@ -15,11 +15,7 @@ use std::{
     ptr,
 };
 
-use cuguard_core::files::{
-    in_memory,
-    in_memory::Node,
-    opened::{OpenedFiles, content_digest},
-};
+use cuguard_core::files::{content::content_digest, in_memory, in_memory::Node, opened::OpenedFiles};
 
 use super::Nvrtc;
 use crate::{
@@ -66,7 +62,8 @@ fn tell(note: impl FnOnce(&mut OpenedFiles)) {
 }
 
 fn in_memory(path: Option<&Path>) -> Option<Node> {
-    shielded(|| in_memory::look_up(path?))?
+    let path = path.filter(|_| in_memory::is_any_mounted())?;
+    shielded(|| in_memory::look_up(path))?
 }
 
 /// A stream that has a descriptor, as NVRTC expects of a header.
