@@ -20,8 +20,9 @@ def test_a_repair_on_aarch64(box):
         "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER": COMPILER,
         "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER": "cc",
     }
+    quickly = {"CARGO_PROFILE_DEV_DEBUG": "false", "CARGO_INCREMENTAL": "0"}
     build = [rust / "cargo", "build", "-q", "--locked", "--target", TARGET, "--target-dir", BUILD / "cross"]
-    subprocess.run(build, cwd=ROOT, env=os.environ | linkers | {"RUSTC": str(rust / "rustc")}, check=True)
+    subprocess.run(build, cwd=ROOT, env=os.environ | linkers | quickly | {"RUSTC": str(rust / "rustc")}, check=True)
     kit = wheels("toolkit-aarch64", ["--platform=manylinux2014_aarch64", "--only-binary=:all:", *WHEELS])
     nvrtc = next(kit.glob("nvidia/*/lib/libnvrtc.so.*"))
 

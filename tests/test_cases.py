@@ -12,9 +12,14 @@ def case(request, box, toolkit):
     return Case(request.param, box, toolkit)
 
 
-def test_case(case):
-    keys = case.keys
-    bare, guarded = case.compile(guarded=False), case.compile(guarded=True)
+def test_case(case, box):
+    guarded = case.compile(guarded=True)
+    check_expectation(case, guarded)
+    check_the_cache_gives_the_same_answers_cold_and_warm(case, guarded, box)
+
+
+def check_expectation(case, guarded):
+    keys, bare = case.keys, case.compile(guarded=False)
     fixes = [case.compile(guarded=False, fix=fix) for fix in keys.get("fixed", [])]
     record = guarded.record
 
@@ -43,8 +48,7 @@ def test_case(case):
             pytest.fail(f"unknown expectation {other}")
 
 
-def test_the_cache_gives_the_same_answers_cold_and_warm(case, box):
-    plain = case.compile(guarded=True)
+def check_the_cache_gives_the_same_answers_cold_and_warm(case, plain, box):
     cold, warm = (case.compile(guarded=True, env={"CUGUARD_CACHE": box.folder / "cache"}) for _ in range(2))
     for cached in (cold, warm):
         assert cached.steps == plain.steps

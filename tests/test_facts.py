@@ -148,6 +148,6 @@ def test_nvcc_s_users_are_sent_neither_to_pip_nor_to_nvrtc(cuguard):
 @pytest.mark.full
 def test_the_tables_targets_are_what_the_script_measures(toolkit):
     command = [sys.executable, "-m", "devtools.facts.compiler", toolkit("11.8").root, "targets"]
-    measured = json.loads(subprocess.check_output(command, cwd=store.ROOT))["targets"]
+    measured = json.loads(subprocess.check_output(command, cwd=store.ROOT))
     rows = [line.split() for line in (store.ROOT / "src/cuda/facts/targets.txt").read_text().splitlines()[1:]]
     assert measured == [row[0] for row in rows if float(row[1].split("-")[0]) <= 11.8 <= float(row[1].split("-")[1])]

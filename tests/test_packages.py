@@ -39,7 +39,7 @@ def check_python_install(box, requirement, nvrtc):
     venv = box.folder / "venv"
     subprocess.run([sys.executable, "-m", "venv", venv], check=True)
     # Its own build folder, so that the library under test is not rebuilt.
-    env = os.environ | {"CARGO_TARGET_DIR": str(BUILD / "from-git")}
+    env = os.environ | {"CARGO_TARGET_DIR": str(BUILD / "from-git"), "TMPDIR": str(box.folder / "tmp")}
     subprocess.run(
         [venv / "bin/pip", "install", "-q", "--no-cache-dir", requirement], env=env, cwd=box.folder, check=True
     )
@@ -76,7 +76,9 @@ def test_the_wheel_and_the_tarball(box, toolkit):
 
 @pytest.mark.full
 def test_from_a_git_url(box, toolkit):
-    # Only the project's own crates are left to build.
+    # Only the project's own crates are left to build, and other tests cover what the optimiser makes of those.
+    unoptimised = "".join(f"cuguard-{crate}.opt-level = 0\n" for crate in ("core", "shim", "cli"))
+    box.write("tmp/.cargo/config.toml", f"[profile.release.package]\n{unoptimised}")
     for folder in (".fingerprint", "build", "deps"):
         shutil.copytree(BUILD / "release" / folder, BUILD / "from-git/release" / folder, dirs_exist_ok=True)
     check_python_install(box, f"git+{ROOT.as_uri()}", toolkit("12.4").nvrtc)

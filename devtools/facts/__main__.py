@@ -71,7 +71,7 @@ def surveyed(release: str) -> dict[str, Any]:
     """One release is asked once, so that a new one costs only its own time."""
 
     def survey(folder: Path) -> None:
-        found, facts = wheels_of(release), ask(release, "targets")
+        found, facts = wheels_of(release), ask(release, "facts")
         facts["wheels"] = {
             part: [w.name, str(w.version), *(url.split("=")[-1] for url in w.urls)] for part, w in found.items()
         }

@@ -148,9 +148,12 @@ class Compiler:
             floors |= dict.fromkeys(lines, arch * (arch > self.archs[0]))
         return {key: (owners.get(key, "-"), floor) for key, floor in floors.items()}
 
-    def facts(self) -> dict[str, Any]:
+    def targets(self) -> list[str]:
         every = [f"{arch}{suffix}" for arch in self.archs for suffix in ("", "a", "f")]
-        targets = [target for target in every if self.build("", f"-arch=compute_{target}")[0]]
+        return [target for target in every if self.build("", f"-arch=compute_{target}")[0]]
+
+    def facts(self) -> dict[str, Any]:
+        targets = self.targets()
         ptx, default = re.findall(r"\.version (\S+)\s+\.target sm_(\d+)", self.build("__global__ void k() {}")[2])[0]
 
         def assembles(text: str, target: str) -> bool:
@@ -165,4 +168,5 @@ class Compiler:
 
 if __name__ == "__main__":
     compiler = Compiler(Toolkit("", Path(sys.argv[1])))
-    json.dump(compiler.names(sys.stdin.read().split()) if sys.argv[2] == "names" else compiler.facts(), sys.stdout)
+    words = [sys.stdin.read().split()] if sys.argv[2] == "names" else []
+    json.dump(getattr(compiler, sys.argv[2])(*words), sys.stdout)
