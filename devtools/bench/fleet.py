@@ -37,7 +37,7 @@ def side_by_side(rig: Rig, threads: int, cores: list[int], least: float) -> None
         return time.perf_counter() - began
 
     bare, ours = rig.in_turns(
-        3 if threads < 8 else 1, lambda: seconds(None), lambda: seconds(["--workers", str(threads)])
+        7 if threads < 8 else 1, lambda: seconds(None), lambda: seconds(["--workers", str(threads)])
     )
     what = f"{threads} threads on {len(cores)} cores, with workers ({ours:.1f} s against {bare:.1f} s)"
     rig.show(what, bare / ours, "x", least=least)
