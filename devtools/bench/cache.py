@@ -75,7 +75,7 @@ def misses(rig: Rig) -> None:
     ratios = [ratio for number in range(4) for ratio in cupy.ratios(LIKE_CUPY, 50, CUGUARD_CACHE=f"misses{number}")]
     rig.show_ratios("a miss on a kernel with CuPy's headers, against bare", ratios, 1.03)
     ratios = cupy.ratios(LIKE_CUPY, 50, WITH_A_NEW_HEADER, CUGUARD_CACHE="misses")
-    rig.show_ratios("the same for the first with its set of headers", ratios)
+    rig.show_ratios("the same for the first with its set of headers", ratios, 1.03)
     steps = [{"source": f"{TRIVIAL} // {number}"} for number in range(20)]
     job = rig.box.write("job.json", json.dumps({"library": str(rig.nvrtc), "steps": steps}))
     env = rig.box.environment(**rig.env, CUGUARD_CACHE=rig.box.folder / "crowd", CUGUARD_JOURNAL=rig.box.folder / "all")
