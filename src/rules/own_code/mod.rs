@@ -4,6 +4,7 @@
 pub mod conditions;
 pub mod declarations;
 pub mod includes;
+mod macro_values;
 mod reading;
 
 use std::borrow::Cow;

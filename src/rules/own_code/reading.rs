@@ -14,7 +14,10 @@ use crate::{
     gather::Gather,
     model::{overlay, request::Request},
     rules::{
-        own_code::includes::{MacroValues, computed_includes, includes, spliced},
+        own_code::{
+            includes::{computed_includes, includes, spliced},
+            macro_values::MacroValues,
+        },
         stand_ins,
     },
     toolkit::packages::Package,
