@@ -1,5 +1,8 @@
 """The table of patches against real headers, and other headers that an old package misses."""
 
+import os
+import re
+import shutil
 import sysconfig
 
 import pytest
@@ -94,6 +97,56 @@ def test_at_check_is_torch_check_again(nvcc, box):
     library = f"-L{nvcc.parent.parent / 'lib'}"
     assert box.run(nvcc, library, "k.o", "fail.cpp", guarded=False).status == 0
     assert box.run("./a.out", guarded=False).stdout == "n is -7\n"
+
+
+ATOMICS = """#include <THC/THCAtomics.cuh>
+namespace at { __device__ float lowest() { return -inf; } }
+__global__ void k(float* out) { gpuAtomicAdd(out, at::lowest()); out[1] = at::numeric_limits<float>::max(); }
+void run(at::Tensor out) { k<<<1, 1, 0, at::cuda::getCurrentCUDAStream()>>>(out.data_ptr<float>()); }
+"""
+
+
+def installed_torch(box, release):
+    """Returns the flag for PyTorch's headers, in a place that marks them as no part of the project."""
+    include = box.place("site-packages/torch") / "include"
+    shutil.copytree(torch_headers(release, with_cuda=True), include, copy_function=os.symlink)
+    return f"-I{include}"
+
+
+# PyTorch 2.7 still has at::inf in a header, and 2.11 has it nowhere.
+@pytest.mark.full
+@pytest.mark.parametrize("release", ["2.7.1", "2.11.0"])
+def test_what_thc_atomics_brought_along_gives_the_code_of_the_advice(release, nvcc, box):
+    box.write("k.cu", ATOMICS)
+    command = nvcc, installed_torch(box, release), "-cubin", "k.cu"
+    run = box.run(*command)
+    assert (run.status, run.rules) == (0, ["torch-removed-api"]), run.stderr
+    advice = run.record["findings"][0]["advice"]
+    assert "write INFINITY for inf" in advice
+    includes = "".join(f"#include {header}\n" for header in re.findall("<.*?>", advice))
+    box.write("k.cu", includes + ATOMICS.replace("-inf", "-INFINITY"))
+    assert box.run(*command, "-o", "fixed.cubin", guarded=False).status == 0
+    assert (box.folder / "k.cubin").read_bytes() == (box.folder / "fixed.cubin").read_bytes()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("header", "name", "retries"), [("ATen/cuda/Atomic.cuh", "inf", 0), ("THC/THCAtomics.cuh", "at::lowets", 1)]
+)
+def test_thc_atomics_is_not_blamed_for_another_fault(header, name, retries, nvcc, box):
+    box.write("k.cu", f"#include <{header}>\nnamespace at {{ float lowest() {{ return -{name}; }} }}\n")
+    run = box.run(nvcc, installed_torch(box, "2.11.0"), "-ptx", "k.cu")
+    assert (run.status != 0, run.rules, len(run.record["retries"])) == (True, [], retries), run.stderr
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("definition", ["constexpr float inf = 1e9;", "#define inf 1e9"])
+def test_an_inf_of_the_project_is_not_replaced(definition, nvcc, box):
+    box.write("include/limits.cuh", f"#include <THC/THCAtomics.cuh>\n#ifdef CLAMP\n{definition}\n#endif\n")
+    box.write("k.cu", "#include <limits.cuh>\nnamespace at { float lowest() { return -inf; } }\n")
+    run = box.run(nvcc, installed_torch(box, "2.11.0"), "-Iinclude", "-cubin", "k.cu")
+    assert run.status != 0 and "has its own inf" in run.said, run.stderr
+    assert not (box.folder / "k.cubin").exists()
 
 
 @pytest.mark.parametrize("source", ["void f() { AT_CHECK(1); }", "#include <THC/THCAtomics.cuh>"])

@@ -6,5 +6,6 @@ mod mended_copy;
 mod mending;
 mod patch;
 pub mod pybind11;
+mod thc_atomics;
 pub mod thrust;
 pub mod torch;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     mending::{Mending, Symptom},
     patch::Patch,
+    thc_atomics,
 };
 use crate::rules::prelude::*;
 
@@ -31,18 +32,24 @@ pub static REMOVED_RULE: Rule = Rule {
     name: "torch-removed-api",
     summary: "The code uses `AT_CHECK`, `CHECK_EQ` or THC, which PyTorch has removed",
     explanation: "PyTorch 1.5 dropped `AT_CHECK`, the old name of `TORCH_CHECK`, and 1.13 put `TORCH_` before `CHECK_EQ` \
-        and its kin. PyTorch 1.11 dropped `THC/THC.h` and most headers beside it, whose functions have other names and arguments in ATen.",
+        and its kin. PyTorch 1.11 dropped `THC/THC.h` and most headers beside it, whose functions have other names and arguments in ATen. \
+        `THC/THCAtomics.cuh` remains, but no longer brings along ATen, the CUDA streams or `at::inf`.",
     example: Example {
         message: "k.cu:6:10: fatal error: THC/THC.h: No such file or directory",
         fix: "Include `<ATen/cuda/CUDAContext.h>` in its place, and write `C10_CUDA_CHECK` for `THCudaCheck`.",
     },
     repair: Some(
-        "nvcc compiles with a copy of `c10/util/Exception.h` that defines those macros again. THC is only explained.",
+        "nvcc compiles with a copy of `c10/util/Exception.h` that defines those macros again, or a copy of \
+        `THC/THCAtomics.cuh` that brings those names along. The rest of THC is only explained.",
+    ),
+    assumed_repair: Some(
+        "The same, where the code has its own definition of a name that `THCAtomics.cuh` brought along.",
     ),
     tools: NVCC,
     reads_any_pasted_log: true,
     after: |context, log| {
-        [&OLD_CHECKS, &THC].iter().flat_map(|patch| patch.proposals(context, log)).collect()
+        let patched = [&OLD_CHECKS, &THC].into_iter().flat_map(|patch| patch.proposals(context, log));
+        patched.chain(thc_atomics::proposal(&REMOVED_RULE, context, log)).collect()
     },
     ..Rule::BASE
 };

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     cuda::facts::declared::{self, LibraryName},
     cxx::Directive,
+    model::request::Request,
     rules::{
         options::dialect_too_old::dialect,
         own_code::{self, OwnCode},
@@ -221,14 +222,18 @@ fn with_skipped_headers(mut unread: Vec<PathBuf>) -> Vec<PathBuf> {
     files
 }
 
-/// Fails if the project defines one of the names itself, further down, in another scope or under an `#if`. The
-/// system's headers and installed Python packages, such as PyTorch, are not the project.
+/// Returns the project's code among the headers that the compiler has `read`, with those that it skipped. The system's
+/// headers and installed Python packages, such as PyTorch, are not the project.
+pub fn project_code<'a>(request: &'a Request, read: &[PathBuf]) -> OwnCode<'a> {
+    let source = request.program.display_name();
+    let own = read.iter().filter(|path| !is_installed(&path.to_string_lossy(), &source)).cloned().collect();
+    OwnCode::of(request, Some(&with_skipped_headers(own)))
+}
+
+/// Fails if the project defines one of the names itself, further down, in another scope or under an `#if`.
 fn has_no_other_meaning(trial: &mut Trial, missing: &[Missing]) -> Result<(), String> {
     let read = trial.attempt.headers.as_ref().ok_or("it cannot tell which headers the compiler has read")?;
-    let source = trial.context.request.program.display_name();
-    let own: Vec<_> =
-        read.iter().filter(|path| !is_installed(&path.to_string_lossy(), &source)).cloned().collect();
-    let code = OwnCode::of(trial.context.request, Some(&with_skipped_headers(own)));
+    let code = project_code(trial.context.request, read);
     let is_defined = |name: &str| match name.split_once("::") {
         Some((namespace, member)) => {
             let extends = |line: cxx::LogicalLine| {

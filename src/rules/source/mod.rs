@@ -12,4 +12,4 @@ pub mod removed_api;
 pub mod removed_in_13;
 pub mod source_dialect;
 pub mod thrust_policy;
-mod unknown_names;
+pub mod unknown_names;
