@@ -137,3 +137,8 @@ def test_cmake_builds_with_the_advised_list(sources, box):
     built = box.run(cmake, "--build", "build")
     codes = re.findall(r"code=\[(.*?)\]", " ".join(built.record["options"]))
     assert (built.record["outcome"], codes) == ("ok", ["compute_70,sm_70", "compute_80,sm_80"])
+
+
+def test_the_advice_asks_only_for_gpus_beyond_the_raised_list(nvcc, box):
+    run = box.run(nvcc, "-c", "k.cu", "-arch=compute_60", "-code=sm_60,sm_80")
+    assert "for a GPU newer than 8.0, list that GPU too" in run.said

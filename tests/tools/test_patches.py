@@ -140,13 +140,51 @@ def test_thc_atomics_is_not_blamed_for_another_fault(header, name, retries, nvcc
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("definition", ["constexpr float inf = 1e9;", "#define inf 1e9"])
-def test_an_inf_of_the_project_is_not_replaced(definition, nvcc, box):
-    box.write("include/limits.cuh", f"#include <THC/THCAtomics.cuh>\n#ifdef CLAMP\n{definition}\n#endif\n")
+@pytest.mark.parametrize("skipped", ["constexpr float big = 1e9, inf(1e10);", "#include <own_inf.h>"])
+def test_an_inf_of_the_project_is_not_replaced(skipped, nvcc, box):
+    box.write("other/own_inf.h", "#define inf 1e10\n")
+    box.write("include/limits.cuh", f"#include <THC/THCAtomics.cuh>\n#ifdef CLAMP\n{skipped}\n#endif\n")
     box.write("k.cu", "#include <limits.cuh>\nnamespace at { float lowest() { return -inf; } }\n")
-    run = box.run(nvcc, installed_torch(box, "2.11.0"), "-Iinclude", "-cubin", "k.cu")
-    assert run.status != 0 and "has its own inf" in run.said, run.stderr
+    run = box.run(nvcc, installed_torch(box, "2.11.0"), "-Iinclude", "-Iother", "-cubin", "k.cu")
+    assert run.status != 0 and "may have its own inf" in run.said, run.stderr
     assert not (box.folder / "k.cubin").exists()
+
+
+@pytest.mark.full
+def test_thc_atomics_is_mended_in_quotes_behind_other_headers(nvcc, box):
+    box.write("util/common.cuh", '#include "THC/THCAtomics.cuh"\n')
+    box.write("include/helper.cuh", '#include "common.cuh"\n')
+    code = "using Tensor = at::Tensor;\nusing namespace at::cuda;\nvoid f(cublasHandle_t) { getCurrentCUDAStream(); }"
+    box.write("k.cu", f'#include "helper.cuh"\n#ifndef NO_CUDA\n{code}\n#endif\n')
+    # This file stands in for the header of cuBLAS, whose wheel has 400 MB.
+    box.write("util/cublas_v2.h", "typedef struct cublasContext* cublasHandle_t;\n")
+    run = box.run(nvcc, installed_torch(box, "2.11.0"), "-Iinclude", "-Iutil", "-ptx", "k.cu")
+    assert (run.status, run.rules) == (0, ["torch-removed-api"]), run.stderr
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [("void f(at::Tensor x) {\n  x.contigous();\n}", "at::Tensor"), ("THCNumerics<float> n;", "THCNumerics")],
+)
+def test_thc_is_named_where_no_repair_is_enough(code, name, nvcc, box):
+    box.write("k.cu", f"#include <THC/THCAtomics.cuh>\n{code}\n")
+    run = box.run(nvcc, installed_torch(box, "2.11.0"), "-ptx", "k.cu")
+    assert run.status != 0 and f"the code uses {name}," in run.said, run.stderr
+
+
+@pytest.mark.full
+def test_a_standard_name_gets_its_own_header_and_not_all_of_aten(nvcc, box):
+    box.write("k.cu", "#include <THC/THCAtomics.cuh>\nstd::unordered_set<int> seen;\nstd::deque<int> waiting;\n")
+    run = box.run(nvcc, installed_torch(box, "2.11.0"), "-ptx", "k.cu")
+    assert (run.status, run.rules) == (0, ["implicit-include"]), run.stderr
+
+
+@pytest.mark.full
+def test_a_header_in_quotes_is_mended_too(nvcc, box):
+    box.write("k.cu", CHECK.replace("<c10/util/Exception.h>", '"c10/util/Exception.h"'))
+    run = box.run(nvcc, f"-I{torch_headers('2.6.0')}", "-ptx", "k.cu")
+    assert (run.status, run.rules) == (0, ["torch-removed-api"]), run.stderr
 
 
 @pytest.mark.parametrize("source", ["void f() { AT_CHECK(1); }", "#include <THC/THCAtomics.cuh>"])

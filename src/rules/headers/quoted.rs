@@ -46,7 +46,10 @@ pub fn supplied(trial: &Trial, before: &Context, after: &Context) -> Vec<Supplie
         let offers = |context: &Context| place(context, &name).filter(is_offered).is_some();
         let is_it = |read: &PathBuf| read.ends_with(&name) && disk::real_path(read).as_ref() == Some(&path);
         let is_read = trial.attempt.headers.as_ref().is_none_or(|read| read.iter().any(is_it));
-        (!offers(before) && offers(after) && is_read).then_some(SuppliedHeader { name, path })
+        // A mended copy stands for the very file that the include found before the repair.
+        let original = overlay::original_of(&path).and_then(|original| disk::real_path(Path::new(&original)));
+        let is_mended = original.is_some() && original == place(before, &name);
+        (!offers(before) && offers(after) && is_read && !is_mended).then_some(SuppliedHeader { name, path })
     };
     trial.context.own_code().quoted_includes().into_iter().filter_map(supplied).collect()
 }

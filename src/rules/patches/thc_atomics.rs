@@ -1,89 +1,146 @@
 //! Restores what `THC/THCAtomics.cuh` brought along up to PyTorch 1.10: all of ATen, c10's CUDA streams and allocator,
-//! and `at::numeric_limits`. Today that header holds only the atomic functions.
+//! `at::numeric_limits`, cuBLAS and cuSPARSE. Today that header holds only the atomic functions.
+
+use std::collections::BTreeSet;
 
 use super::{
     mended_copy,
     mending::{Mending, Symptom},
 };
-use crate::rules::{
-    own_code,
-    prelude::*,
-    source::{implicit_include::project_code, unknown_names},
+use crate::{
+    model::overlay,
+    rules::{
+        own_code,
+        prelude::*,
+        source::{implicit_include, include_walk, skipped_code, unknown_names},
+    },
+    toolkit::ownership::{is_installed, is_toolkit_file},
 };
 
 const HEADER: &str = "THC/THCAtomics.cuh";
 const LIMITS_HEADER: &str = "ATen/cuda/NumericLimits.cuh";
-const INCLUDES: &str = "#include <ATen/ATen.h>\n#include <ATen/cuda/NumericLimits.cuh>\n#include <c10/cuda/CUDACachingAllocator.h>\n";
+/// Each header to restore, and the names that call for it. A machine may lack the headers of cuBLAS and cuSPARSE, so
+/// those are restored only for code that uses them.
+const RESTORED: [(&str, &str); 5] = [
+    ("ATen/ATen.h", "*"),
+    (LIMITS_HEADER, "*"),
+    ("c10/cuda/CUDACachingAllocator.h", "*"),
+    ("cublas_v2.h", "cublas* CUBLAS_*"),
+    ("cusparse.h", "cusparse* CUSPARSE_*"),
+];
 /// Older releases of `LIMITS_HEADER` have this constant, and projects that copied the rest of that header still use it.
-const INFINITY_DEFINITION: &str = "namespace at { namespace { constexpr double inf = INFINITY; } }\n";
-/// The names that those headers may declare. The last ones are spelled as inside `namespace at`.
-const NAMES: &str = "at::* c10::* AT_DISPATCH_* C10_CUDA_* Tensor numeric_limits inf";
+const INFINITY_DEFINITION: &str = "namespace at { namespace { constexpr double inf = INFINITY; } }";
+/// Names that are known to come from the restored headers. For any other, only a retry can tell it from a typo.
+const KNOWN_NAMES: &str = "at::Tensor at::numeric_limits *::getCurrentCUDAStream C10_CUDA_CHECK";
+const MAX_NAMES_SHOWN: usize = 3;
 
 static MENDING: Mending = Mending {
     header: HEADER,
-    mend: |text, constants| {
-        let infinity = if constants.is_empty() { "" } else { INFINITY_DEFINITION };
-        (!text.contains("<ATen/ATen.h>")).then(|| format!("{text}\n{INCLUDES}{infinity}"))
-    },
+    mend: |text, lines| (!text.contains("<ATen/ATen.h>")).then(|| format!("{text}\n{}\n", lines.join("\n"))),
     summary: "used a copy of THC/THCAtomics.cuh that brings those names along again",
     ..Mending::ALONE
 };
 
-/// Returns `rule`'s proposal. It is a hunch, since only a retry tells a name of those headers from a typo.
 pub fn proposal(rule: &Rule, context: &Context, log: &CompileLog) -> Option<Proposal> {
-    let unknown = unknown_names::all_in(context, log).into_iter().map(|unknown| unknown.name);
-    let names: Vec<_> = unknown.filter(|name| fits(NAMES, name)).collect();
-    if names.is_empty() || !context.is_live_call() || !may_include_header(context) {
+    let torch = context.on_path(LIMITS_HEADER).filter(|_| context.is_live_call())?.path.clone();
+    let names = missing_names(context, log);
+    if names.is_empty() || !includes_header(context, &torch) {
         return None;
     }
-    let limits = disk::text(&context.on_path(LIMITS_HEADER)?.path.join(LIMITS_HEADER))?;
-    let uses_infinity = names.iter().any(|name| base_of(name) == "inf");
-    let constants = if uses_infinity && !limits.contains("double inf =") { vec!["inf"] } else { vec![] };
-    let edit =
-        mended_copy::in_place_of_original(context, &MENDING, &Symptom { names: constants, file: None })?;
-
-    let cause =
-        format!("the code uses {}, which {HEADER} brought along only up to PyTorch 1.10", names.join(", "));
-    let mut advice = format!(
-        "include <ATen/ATen.h>, <{LIMITS_HEADER}> and <c10/cuda/CUDACachingAllocator.h> beside {HEADER}"
-    );
-    if uses_infinity {
+    let is_called_for = |patterns: &str| names.iter().any(|name| fits(patterns, name));
+    let restored = RESTORED.iter().filter(|(_, patterns)| is_called_for(patterns));
+    let headers: Vec<_> = restored.map(|(header, _)| format!("<{header}>")).collect();
+    let mut lines: Vec<_> = headers.iter().map(|header| format!("#include {header}")).collect();
+    let mut advice = format!("include {} beside {HEADER}", headers.join(", "));
+    if is_called_for("inf at::inf") {
         advice += ", and write INFINITY for inf";
+        if !disk::text(&torch.join(LIMITS_HEADER))?.contains("double inf =") {
+            lines.push(INFINITY_DEFINITION.into());
+        }
     }
-    let proposal = rule.propose(cause, advice).evidence(Evidence::Hunch);
-    let proposal = proposal.proven_by(move |trial| has_no_other_meaning(trial, &names));
+    let symptom = Symptom { names: lines.iter().map(String::as_str).collect(), file: None };
+    let edit = mended_copy::in_place_of_original(context, &MENDING, &symptom)?;
+
+    let is_known = is_called_for(KNOWN_NAMES);
+    let shown = names.iter().filter(|name| !is_known || fits(KNOWN_NAMES, name)).take(MAX_NAMES_SHOWN);
+    let shown = shown.map(String::as_str).collect::<Vec<_>>().join(", ");
+    let cause = format!("the code uses {shown}, which {HEADER} brought along only up to PyTorch 1.10");
+    let places = log.errors.iter().filter_map(|error| error.place);
+    let errors: Vec<_> = places.map(|(file, line)| (PathBuf::from(file), line)).collect();
+    let proposal = rule
+        .propose(cause, advice)
+        .evidence(if is_known { Evidence::Likely } else { Evidence::Hunch })
+        .proven_by(move |trial| hides_no_skipped_definition(trial, &torch, &names, &errors));
     Some(proposal.repair(Meaning::Kept, MENDING.summary, vec![edit]))
 }
 
-/// Whether the source or one of the project's headers near it includes `HEADER`. This spares a typo in any other
-/// extension the time of a second compile.
-fn may_include_header(context: &Context) -> bool {
-    let program = &context.request.program;
-    let on_path = own_code::includes(&program.source)
-        .filter_map(|(header, _)| Some(context.on_path(&header)?.path.join(header)));
-    let files: Vec<_> = on_path.chain([PathBuf::from(&*program.display_name())]).collect();
-    project_code(context.request, &files).includes().contains(HEADER)
-}
-
-fn base_of(name: &str) -> &str {
-    name.rsplit("::").next().unwrap_or(name)
-}
-
-/// Fails if the project defines one of the names itself, even under a false `#if`. The fault may then be a missing `-D`,
-/// which PyTorch's name of the same spelling would hide.
-fn has_no_other_meaning(trial: &mut Trial, names: &[String]) -> Result<(), String> {
-    let read = trial.attempt.headers.as_ref().ok_or("it cannot tell which headers the compiler has read")?;
-    let code = project_code(trial.context.request, read);
-    let is_defined = |name: &&str| {
-        let initializes = |line: cxx::LogicalLine| {
-            line.0.windows(2).any(|words| words[0].is(name) && (words[1].is("=") || words[1].is("{")))
-        };
-        code.defines(name) || !code.definitions(name).is_empty() || code.lines_near(name).any(initializes)
+/// Returns the unknown names that no other repair is meant for. Code that lacks only a standard name may have been written
+/// for a later PyTorch, and so must not get all of ATen.
+fn missing_names(context: &Context, log: &CompileLog) -> Vec<String> {
+    let standard = implicit_include::missing_in(context, log);
+    let is_for_another_repair = |name: &str| {
+        fits("std::* thrust::* cub::* THC* AT_CHECK CHECK_*", name)
+            || standard.iter().any(|missing| missing.name == name)
     };
-    match names.iter().map(|name| base_of(name)).find(is_defined) {
-        Some(name) => {
-            Err(format!("the code has its own {name}, further down, in another scope or under an #if"))
-        }
-        None => Ok(()),
+    let unknown = unknown_names::all_in(context, log).into_iter().map(|unknown| unknown.name);
+    unknown.filter(|name| !is_for_another_repair(name)).collect()
+}
+
+/// Whether the project includes `HEADER`. This spares a typo in any other extension the time of a second compile.
+fn includes_header(context: &Context, torch: &Path) -> bool {
+    let includes_it = |file: &PathBuf| {
+        disk::content(file).is_some_and(|(text, _)| own_code::includes(&text).any(|(name, _)| name == HEADER))
+    };
+    context.request.options.has_value(PRE_INCLUDE, HEADER)
+        || project_files(context, torch, &[]).iter().any(includes_it)
+}
+
+/// Returns the source, the project's files among those that were `read`, and the project's headers that they include.
+fn project_files(context: &Context, torch: &Path, read: &[PathBuf]) -> Vec<PathBuf> {
+    let source = context.request.program.display_name();
+    let is_own = |path: &PathBuf| {
+        let name = path.to_string_lossy();
+        let is_torch = path.starts_with(torch)
+            || path.parent().and_then(disk::real_path).is_some_and(|dir| dir.starts_with(torch));
+        !is_torch && !is_installed(&name, &source) && !overlay::owns_file(&name) && !is_toolkit_file(path)
+    };
+    let on_path = |header: &str| Some(context.on_path(header)?.path.join(header)).filter(is_own);
+    let mut roots: Vec<_> = read.iter().filter(|path| is_own(path)).cloned().collect();
+    roots.push(PathBuf::from(&*source));
+    for header in context.request.options.items(PRE_INCLUDE) {
+        roots.extend(
+            Some(PathBuf::from(&header)).filter(|path| disk::is_file(path)).or_else(|| on_path(&header)),
+        );
     }
+    include_walk::reachable(roots, on_path)
+}
+
+/// Fails if code that the preprocessor may have skipped has one of the names. The fault may then be a missing `-D`,
+/// which PyTorch's name of the same spelling would hide. The first attempt's `errors` show code that was not skipped.
+fn hides_no_skipped_definition(
+    trial: &mut Trial,
+    torch: &Path,
+    names: &[String],
+    errors: &[(PathBuf, u32)],
+) -> Result<(), String> {
+    let read = trial.attempt.headers.as_ref().ok_or("it cannot tell which headers the compiler has read")?;
+    let source = PathBuf::from(&*trial.context.request.program.display_name());
+    let compiled: BTreeSet<_> =
+        read.iter().chain([&source]).filter_map(|path| disk::real_path(path)).collect();
+    let errors: Vec<_> = errors.iter().map(|(file, line)| (disk::real_path(file), *line)).collect();
+    let names: Vec<_> = names.iter().filter_map(|name| name.rsplit("::").next()).collect();
+    for file in project_files(trial.context, torch, read) {
+        let (text, _) = disk::content(&file).ok_or_else(|| format!("it cannot read {}", file.display()))?;
+        let real = disk::real_path(&file);
+        let found = if real.as_ref().is_some_and(|real| compiled.contains(real)) {
+            let lines: Vec<_> = errors.iter().filter(|(at, _)| *at == real).map(|(_, line)| *line).collect();
+            skipped_code::name_under_a_condition(&text, &names, &lines)
+        } else {
+            skipped_code::unqualified_mentions(&text, &names).first().map(|(_, name)| *name)
+        };
+        if let Some(name) = found {
+            return Err(format!("{} may have its own {name}, which an #if has left out", file.display()));
+        }
+    }
+    Ok(())
 }

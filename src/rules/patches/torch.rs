@@ -43,7 +43,7 @@ pub static REMOVED_RULE: Rule = Rule {
         `THC/THCAtomics.cuh` that brings those names along. The rest of THC is only explained.",
     ),
     assumed_repair: Some(
-        "The same, where the code has its own definition of a name that `THCAtomics.cuh` brought along.",
+        "The same, where one of those names also stands in code that an `#if` may have left out.",
     ),
     tools: NVCC,
     reads_any_pasted_log: true,
@@ -127,11 +127,12 @@ static THC: Patch = Patch {
     rule: &REMOVED_RULE,
     symptom: |_, log| match log.missing_header() {
         Some(header) => is_removed_header(header).then(|| Symptom { names: vec![header], file: None }),
-        None => undeclared(log, "THCState* THCuda* THCCeilDiv THArgCheck THError"),
+        None => undeclared(log, "THCState* THCuda* THCCeilDiv THCNumerics THArgCheck THError"),
     },
     message: "the code uses {}, of the libraries TH and THC, which PyTorch 1.11 removed",
     advice: "include <ATen/cuda/CUDAContext.h> and <ATen/ceil_div.h> in place of THC's headers, delete the THCState, and \
         write C10_CUDA_CHECK for THCudaCheck, TORCH_CHECK for THArgCheck, at::ceil_div for THCCeilDiv, \
+        plain operators and std::numeric_limits for THCNumerics, \
         at::cuda::getCurrentCUDAStream() for THCState_getCurrentStream, raw_alloc and raw_delete of \
         c10::cuda::CUDACachingAllocator for THCudaMalloc and THCudaFree, and at::addmm or at::bmm for THCudaBlas_*; or use PyTorch 1.10",
     mending: None,
@@ -147,6 +148,8 @@ fn undeclared<'a>(log: &CompileLog<'a>, patterns: &str) -> Option<Symptom<'a>> {
     let by_gxx =
         log.errors.iter().filter(|error| GXX_PHRASES.iter().any(|words| error.message.contains(words)));
     let quoted = by_gxx.filter_map(|error| error.message.split(['‘', '’', '\'']).nth(1));
-    let names: BTreeSet<_> = log.undeclared().chain(quoted).filter(|name| fits(patterns, name)).collect();
+    let templates = log.errors.iter().filter_map(|error| error.message.strip_suffix(" is not a template"));
+    let names: BTreeSet<_> =
+        log.undeclared().chain(quoted).chain(templates).filter(|name| fits(patterns, name)).collect();
     (!names.is_empty()).then(|| Symptom { names: Vec::from_iter(names), file: None })
 }

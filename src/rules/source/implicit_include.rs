@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     cuda::facts::declared::{self, LibraryName},
     cxx::Directive,
-    model::request::Request,
     rules::{
         options::dialect_too_old::dialect,
         own_code::{self, OwnCode},
         prelude::*,
         source::{
-            late_switches,
+            include_walk, late_switches,
             unknown_names::{self, UnknownName},
         },
     },
@@ -206,34 +205,14 @@ fn include_after(anchor: String, headers: &[String]) -> Edit {
     Edit::Include(Folder::Overlay(Overlay::new([(anchor, text)])), PathPosition::First)
 }
 
-/// Adds the headers that these files include from beside themselves, even under a false `#if`.
-fn with_skipped_headers(mut unread: Vec<PathBuf>) -> Vec<PathBuf> {
-    let mut seen = BTreeSet::new();
-    let mut files = vec![];
-    while let Some(file) = unread.pop() {
-        if !file.canonicalize().is_ok_and(|real| seen.insert(real)) {
-            continue;
-        }
-        let text = disk::content(&file).map(|(text, _)| text).unwrap_or_default();
-        let beside = own_code::includes(&text).map(|(header, _)| file.with_file_name("").join(header));
-        unread.extend(beside.filter(|header| disk::is_file(header)));
-        files.push(file);
-    }
-    files
-}
-
-/// Returns the project's code among the headers that the compiler has `read`, with those that it skipped. The system's
-/// headers and installed Python packages, such as PyTorch, are not the project.
-pub fn project_code<'a>(request: &'a Request, read: &[PathBuf]) -> OwnCode<'a> {
-    let source = request.program.display_name();
-    let own = read.iter().filter(|path| !is_installed(&path.to_string_lossy(), &source)).cloned().collect();
-    OwnCode::of(request, Some(&with_skipped_headers(own)))
-}
-
-/// Fails if the project defines one of the names itself, further down, in another scope or under an `#if`.
+/// Fails if the project defines one of the names itself, further down, in another scope or under an `#if`. The
+/// system's headers and installed Python packages, such as PyTorch, are not the project.
 fn has_no_other_meaning(trial: &mut Trial, missing: &[Missing]) -> Result<(), String> {
     let read = trial.attempt.headers.as_ref().ok_or("it cannot tell which headers the compiler has read")?;
-    let code = project_code(trial.context.request, read);
+    let source = trial.context.request.program.display_name();
+    let own: Vec<_> =
+        read.iter().filter(|path| !is_installed(&path.to_string_lossy(), &source)).cloned().collect();
+    let code = OwnCode::of(trial.context.request, Some(&include_walk::reachable(own, |_| None)));
     let is_defined = |name: &str| match name.split_once("::") {
         Some((namespace, member)) => {
             let extends = |line: cxx::LogicalLine| {

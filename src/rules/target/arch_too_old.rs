@@ -114,7 +114,8 @@ fn for_list(context: &Context, log: &CompileLog, asked: Target) -> Option<Vec<Pr
                 &format!("; this nvcc still supports {}, so add that target to keep its GPUs", dotted(gpu));
         }
         if let Some(oldest) = new.raised_to {
-            advice += &format!("; for a GPU newer than {}, list that GPU too", dotted(oldest.capability));
+            let newest = new.list.targets().map(|target| target.capability).fold(oldest.capability, Ord::max);
+            advice += &format!("; for a GPU newer than {}, list that GPU too", dotted(newest));
         }
         if context.compiler.version.is_none() {
             advice += &later_drops(&new.list).unwrap_or_default();
