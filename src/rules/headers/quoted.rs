@@ -46,7 +46,7 @@ pub fn supplied(trial: &Trial, before: &Context, after: &Context) -> Vec<Supplie
         let offers = |context: &Context| place(context, &name).filter(is_offered).is_some();
         let is_it = |read: &PathBuf| read.ends_with(&name) && disk::real_path(read).as_ref() == Some(&path);
         let is_read = trial.attempt.headers.as_ref().is_none_or(|read| read.iter().any(is_it));
-        // A mended copy stands for the very file that the include found before the repair.
+        // A mended copy of the file that the include already found is no guess at which header was meant.
         let original = overlay::original_of(&path).and_then(|original| disk::real_path(Path::new(&original)));
         let is_mended = original.is_some() && original == place(before, &name);
         (!offers(before) && offers(after) && is_read && !is_mended).then_some(SuppliedHeader { name, path })

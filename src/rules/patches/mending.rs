@@ -5,7 +5,7 @@ use crate::rules::prelude::*;
 /// What a log says about a defect.
 #[derive(Default)]
 pub struct Symptom<'a> {
-    /// What `Mending::mend` needs to know: mostly the functions, macros or headers that the errors are about.
+    /// The functions, macros or headers that the errors are about.
     pub names: Vec<&'a str>,
     /// The path of the header to mend, if the log shows it. Otherwise the header is looked for on the include path.
     pub file: Option<PathBuf>,

@@ -19,15 +19,11 @@ use crate::{
 
 const HEADER: &str = "THC/THCAtomics.cuh";
 const LIMITS_HEADER: &str = "ATen/cuda/NumericLimits.cuh";
-/// Each header to restore, and the names that call for it. A machine may lack the headers of cuBLAS and cuSPARSE, so
-/// those are restored only for code that uses them.
-const RESTORED: [(&str, &str); 5] = [
-    ("ATen/ATen.h", "*"),
-    (LIMITS_HEADER, "*"),
-    ("c10/cuda/CUDACachingAllocator.h", "*"),
-    ("cublas_v2.h", "cublas* CUBLAS_*"),
-    ("cusparse.h", "cusparse* CUSPARSE_*"),
-];
+const ALWAYS_RESTORED: [&str; 3] = ["ATen/ATen.h", LIMITS_HEADER, "c10/cuda/CUDACachingAllocator.h"];
+/// A machine may lack the headers of cuBLAS and cuSPARSE, so each is restored only for names that fit its patterns.
+const RESTORED_IF_USED: [(&str, &str); 2] =
+    [("cublas_v2.h", "cublas* CUBLAS_*"), ("cusparse.h", "cusparse* CUSPARSE_*")];
+const INFINITY_NAMES: &str = "inf at::inf";
 /// Older releases of `LIMITS_HEADER` have this constant, and projects that copied the rest of that header still use it.
 const INFINITY_DEFINITION: &str = "namespace at { namespace { constexpr double inf = INFINITY; } }";
 /// Names that are known to come from the restored headers. For any other, only a retry can tell it from a typo.
@@ -36,32 +32,31 @@ const MAX_NAMES_SHOWN: usize = 3;
 
 static MENDING: Mending = Mending {
     header: HEADER,
-    mend: |text, lines| (!text.contains("<ATen/ATen.h>")).then(|| format!("{text}\n{}\n", lines.join("\n"))),
+    mend,
     summary: "used a copy of THC/THCAtomics.cuh that brings those names along again",
     ..Mending::ALONE
 };
 
+/// Returns `rule`'s proposal to mend `HEADER`, if the project includes it and the log has names that it may have declared.
 pub fn proposal(rule: &Rule, context: &Context, log: &CompileLog) -> Option<Proposal> {
     let torch = context.on_path(LIMITS_HEADER).filter(|_| context.is_live_call())?.path.clone();
     let names = missing_names(context, log);
     if names.is_empty() || !includes_header(context, &torch) {
         return None;
     }
-    let is_called_for = |patterns: &str| names.iter().any(|name| fits(patterns, name));
-    let restored = RESTORED.iter().filter(|(_, patterns)| is_called_for(patterns));
-    let headers: Vec<_> = restored.map(|(header, _)| format!("<{header}>")).collect();
-    let mut lines: Vec<_> = headers.iter().map(|header| format!("#include {header}")).collect();
-    let mut advice = format!("include {} beside {HEADER}", headers.join(", "));
-    if is_called_for("inf at::inf") {
+    let mut lacked: Vec<_> = names.iter().map(String::as_str).collect();
+    let mut advice = format!("include {} beside {HEADER}", headers_for(&lacked).join(", "));
+    if any_fits(INFINITY_NAMES, &lacked) {
         advice += ", and write INFINITY for inf";
-        if !disk::text(&torch.join(LIMITS_HEADER))?.contains("double inf =") {
-            lines.push(INFINITY_DEFINITION.into());
+        // Where the restored header still has the constant, a second definition would be an error.
+        if disk::text(&torch.join(LIMITS_HEADER))?.contains("double inf =") {
+            lacked.retain(|name| !fits(INFINITY_NAMES, name));
         }
     }
-    let symptom = Symptom { names: lines.iter().map(String::as_str).collect(), file: None };
+    let symptom = Symptom { names: lacked, file: None };
     let edit = mended_copy::in_place_of_original(context, &MENDING, &symptom)?;
 
-    let is_known = is_called_for(KNOWN_NAMES);
+    let is_known = any_fits(KNOWN_NAMES, &symptom.names);
     let shown = names.iter().filter(|name| !is_known || fits(KNOWN_NAMES, name)).take(MAX_NAMES_SHOWN);
     let shown = shown.map(String::as_str).collect::<Vec<_>>().join(", ");
     let cause = format!("the code uses {shown}, which {HEADER} brought along only up to PyTorch 1.10");
@@ -72,6 +67,28 @@ pub fn proposal(rule: &Rule, context: &Context, log: &CompileLog) -> Option<Prop
         .evidence(if is_known { Evidence::Likely } else { Evidence::Hunch })
         .proven_by(move |trial| hides_no_skipped_definition(trial, &torch, &names, &errors));
     Some(proposal.repair(Meaning::Kept, MENDING.summary, vec![edit]))
+}
+
+fn mend(text: &str, names: &[&str]) -> Option<String> {
+    // The header is that of an old PyTorch, or has been mended already.
+    if text.contains("<ATen/ATen.h>") {
+        return None;
+    }
+    let mut lines: Vec<_> = headers_for(names).iter().map(|header| format!("#include {header}")).collect();
+    if any_fits(INFINITY_NAMES, names) {
+        lines.push(INFINITY_DEFINITION.into());
+    }
+    Some(format!("{text}\n{}\n", lines.join("\n")))
+}
+
+/// Returns the headers to restore for these names, each in angle brackets.
+fn headers_for(names: &[&str]) -> Vec<String> {
+    let used = RESTORED_IF_USED.iter().filter(|(_, patterns)| any_fits(patterns, names));
+    ALWAYS_RESTORED.iter().chain(used.map(|(header, _)| header)).map(|header| format!("<{header}>")).collect()
+}
+
+fn any_fits(patterns: &str, names: &[&str]) -> bool {
+    names.iter().any(|name| fits(patterns, name))
 }
 
 /// Returns the unknown names that no other repair is meant for. Code that lacks only a standard name may have been written
@@ -86,7 +103,7 @@ fn missing_names(context: &Context, log: &CompileLog) -> Vec<String> {
     unknown.filter(|name| !is_for_another_repair(name)).collect()
 }
 
-/// Whether the project includes `HEADER`. This spares a typo in any other extension the time of a second compile.
+/// Whether the project includes `HEADER`. Without this check, each typo in any PyTorch extension would cost a retry.
 fn includes_header(context: &Context, torch: &Path) -> bool {
     let includes_it = |file: &PathBuf| {
         disk::content(file).is_some_and(|(text, _)| own_code::includes(&text).any(|(name, _)| name == HEADER))
@@ -100,6 +117,7 @@ fn project_files(context: &Context, torch: &Path, read: &[PathBuf]) -> Vec<PathB
     let source = context.request.program.display_name();
     let is_own = |path: &PathBuf| {
         let name = path.to_string_lossy();
+        // `torch` has its links resolved, but the compiler names a header by the folder in its option.
         let is_torch = path.starts_with(torch)
             || path.parent().and_then(disk::real_path).is_some_and(|dir| dir.starts_with(torch));
         !is_torch && !is_installed(&name, &source) && !overlay::owns_file(&name) && !is_toolkit_file(path)
