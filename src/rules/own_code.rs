@@ -169,6 +169,19 @@ impl<'a> OwnCode<'a> {
     pub fn defines(&self, name: &str) -> bool {
         self.mentions(name).contains(&NameUse::Definition)
     }
+
+    /// Whether the code gives the name a value, or declares a variable or a parameter of that name and of a basic type.
+    pub fn has_variable(&self, name: &str) -> bool {
+        const BASIC_TYPES: &str = "auto bool char short int long unsigned float double *_t";
+        self.lines_near(name).any(|line| {
+            let word = |index: usize| line.0.get(index).map_or("", Token::as_str);
+            (0..line.0.len()).filter(|&index| word(index) == name).any(|index| {
+                let (before, after) = (index.checked_sub(1).map_or("", word), word(index + 1));
+                let is_member = before == "." || before == "->";
+                !is_member && (after == "=" || (fits(BASIC_TYPES, before) && after != "("))
+            })
+        })
+    }
 }
 
 /// Returns each header that the text includes, and whether its name is in quotes. An include through a macro is

@@ -94,6 +94,9 @@ def test_a_header_goes_after_the_macro_that_configures_it(macro, anchor, used, h
         ("#ifndef __CUDA_ARCH__\n#define _GLIBCXX_DEBUG\n#endif\nstd::vector<int>* some;\n", "defines _GLIBCXX_DEBUG"),
         ("#if __CUDA_ARCH__ == 750\n#define _GLIBCXX_DEBUG\n#endif\nstd::vector<int>* some;\n", "_GLIBCXX_DEBUG"),
         ("#ifdef SMALL\n#define FLT_MAX 1e9f\n#endif\nfloat most = FLT_MAX;\n", "FLT_MAX of its own"),
+        ("#ifdef SMALL\nconstexpr float FLT_MAX = 1e9f;\n#endif\nfloat most = FLT_MAX;\n", "FLT_MAX of its own"),
+        ("#ifdef SMALL\nenum { UINT8_MAX = 100 };\n#endif\nint most = UINT8_MAX;\n", "UINT8_MAX of its own"),
+        ("float f(\n#ifdef SMALL\nfloat FLT_MAX\n#endif\n) { return FLT_MAX; }\n", "FLT_MAX of its own"),
         ('#ifdef SMALL\n#include "small.h"\n#endif\nfloat most = FLT_MAX;\n', "FLT_MAX of its own"),
         ("#ifndef FLT_MIN\n#define FLT_MIN 1e-3f\n#endif\nfloat most = FLT_MAX;\n", "own definition of FLT_MIN"),
         (

@@ -225,7 +225,7 @@ fn has_no_other_meaning(trial: &mut Trial, missing: &[Missing]) -> Result<(), St
         }
         // A name such as `uint32_t` states its meaning, and libraries such as GLM repeat it in their own namespace.
         None if fits("int*_t uint*_t", name) => !code.definitions(name).is_empty(),
-        None => !code.definitions(name).is_empty() || code.defines(name),
+        None => !code.definitions(name).is_empty() || code.defines(name) || code.has_variable(name),
     };
     match missing.iter().find(|missing| is_defined(&missing.name)) {
         Some(Missing { name, .. }) => {
